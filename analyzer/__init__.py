@@ -1,0 +1,1 @@
+"""Trace in, typed findings out. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""Ordinary SGX SDK applications, and a stand-in runtime for machines without the SDK."""

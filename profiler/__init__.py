@@ -1,0 +1,1 @@
+"""Gets a trace: launches the target, resolves names, reads the format."""

@@ -1,0 +1,3 @@
+from sgxtune.cli import main
+
+main(prog_name="sgxtune")

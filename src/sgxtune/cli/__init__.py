@@ -1,0 +1,44 @@
+"""The command line. Commands import what is heavy when they run, so that help stays quick."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from sgxtune import __version__
+from sgxtune.errors import SgxtuneError
+
+COMMANDS = ("demo", "doctor", "record", "analyze", "apply", "edl")
+BAD_INPUT = 2
+
+
+class _Commands(click.Group):
+    """Finds each command in the module of its name, and turns errors into a message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"sgxtune.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on these
+        except SgxtuneError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        click.echo(f"sgxtune: error: {message}", err=True)
+        sys.exit(BAD_INPUT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Profile an Intel SGX application, get a verdict per call, and patch its EDL."""

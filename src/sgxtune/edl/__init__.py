@@ -1,0 +1,1 @@
+"""Reads and edits EDL files as `sgx_edger8r` understands them."""

@@ -1,0 +1,45 @@
+"""What an EDL file declares, once its imports are followed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sgxtune.errors import Location
+
+Kind = Literal["ecall", "ocall"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str  # as C spells it, without dimensions: "const char *"
+    dimensions: tuple[int, ...] = ()
+    attributes: tuple[tuple[str, str | None], ...] = ()  # (("in", None), ("size", "len"))
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    kind: Kind
+    return_type: str
+    parameters: tuple[Parameter, ...]
+    location: Location  # of the name, in the file that declares it
+    switchless: bool = False
+    private: bool = False  # an ECALL without `public`
+    allow: tuple[str, ...] = ()
+    propagate_errno: bool = False
+
+
+@dataclass(frozen=True)
+class Interface:
+    """An enclave's calls. A call's position in its tuple is its index at run time."""
+
+    path: Path
+    ecalls: tuple[Call, ...]
+    ocalls: tuple[Call, ...]
+    includes: tuple[str, ...]  # headers named by `include`
+    files: tuple[Path, ...]  # the entry, then every file imported
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return self.ecalls + self.ocalls

@@ -1,0 +1,29 @@
+"""Writes files so that a reader sees the old bytes or the new ones, never a mixture."""
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Replace `path`, keeping its links, owner and permissions; `mode` is for a new file."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.sgxtune-draft")
+    try:
+        draft.unlink(missing_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            if target.exists():
+                before = target.stat()
+                with contextlib.suppress(PermissionError):
+                    os.fchown(file.fileno(), before.st_uid, before.st_gid)
+                os.fchmod(file.fileno(), stat.S_IMODE(before.st_mode))
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,1 @@
+"""The plan, and the patches that carry it out."""
