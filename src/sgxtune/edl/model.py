@@ -31,6 +31,21 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Aggregate:
+    """A struct or union defined in EDL. A member's attributes ask for a deep copy."""
+
+    kind: Literal["struct", "union"]
+    name: str
+    members: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True)
+class Enumeration:
+    name: str  # empty for an anonymous enum
+    members: tuple[tuple[str, str | None], ...]  # (("LOW", "0"), ("HIGH", None))
+
+
+@dataclass(frozen=True)
 class Interface:
     """An enclave's calls. A call's position in its tuple is its index at run time."""
 
@@ -38,7 +53,9 @@ class Interface:
     ecalls: tuple[Call, ...]
     ocalls: tuple[Call, ...]
     includes: tuple[str, ...]  # headers named by `include`
-    files: tuple[Path, ...]  # the entry, then every file imported
+    files: tuple[Path, ...]  # resolved: the entry, then every file imported
+    types: tuple[Aggregate | Enumeration, ...] = ()  # in the order of edger8r's headers
+    imports_switchless: bool = False  # the calls of sgx_tswitchless.edl are in the tables
 
     @property
     def calls(self) -> tuple[Call, ...]:
