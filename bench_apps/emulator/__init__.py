@@ -1,0 +1,1 @@
+"""A stand-in for the SGX SDK, for machines without it."""

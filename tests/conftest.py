@@ -1,0 +1,54 @@
+"""The two runtimes that every end-to-end test runs on, and bench apps built for them."""
+
+import functools
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from support import Sdk, make
+
+from sgxtune.bench_apps import emulator
+from sgxtune.bench_apps.projects import copy_app
+from sgxtune.sdk import has_simulation, sdk_folder
+
+
+@pytest.fixture(scope="session")
+def emulator_sdk(tmp_path_factory: pytest.TempPathFactory) -> Sdk:
+    folder = emulator.install(tmp_path_factory.mktemp("emulator"), cflags=["-Werror"])
+    return Sdk("emulator", folder, "emulator", folder / "test_key.pem")
+
+
+@pytest.fixture(scope="session")
+def intel_sdk(tmp_path_factory: pytest.TempPathFactory) -> Sdk:
+    folder = sdk_folder()
+    if not has_simulation(folder):
+        pytest.skip(f"Intel's SGX SDK is not at {folder}; set SGX_SDK to run this test on it")
+    key = tmp_path_factory.mktemp("key") / "test_key.pem"
+    subprocess.run(["openssl", "genrsa", "-3", "-out", key, "3072"], check=True)
+    return Sdk("intel", folder, "simulation", key)
+
+
+@pytest.fixture(scope="session", params=["emulator", "intel"])
+def sdk(request: pytest.FixtureRequest) -> Sdk:
+    chosen: Sdk = request.getfixturevalue(f"{request.param}_sdk")
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def built_app_on(tmp_path_factory: pytest.TempPathFactory) -> Callable[[Sdk, str], Path]:
+    """Like `built_app`, for a test that names its runtime."""
+
+    @functools.cache
+    def build(sdk: Sdk, name: str) -> Path:
+        folder = copy_app(name, tmp_path_factory.mktemp(sdk.name) / name)
+        make(sdk, folder)
+        return folder
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def built_app(sdk: Sdk, built_app_on: Callable[[Sdk, str], Path]) -> Callable[[str], Path]:
+    """The folder of a bench app, built once a session. Copy it before changing anything."""
+    return functools.partial(built_app_on, sdk)
