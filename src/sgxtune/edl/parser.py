@@ -100,10 +100,15 @@ class Module:
     source: Source
     opening: Token  # the braces of `enclave { ... };`
     closing: Token
+    first_item: Token
     declarations: tuple[Declaration, ...]
     imports: tuple[Import, ...]
     includes: tuple[str, ...]
     types: tuple[Aggregate | Enumeration, ...]
+
+    @property
+    def location(self) -> Location:
+        return self.source.location(self.opening.start)
 
 
 def parse(source: Source) -> Module:
@@ -121,6 +126,7 @@ def parse(source: Source) -> Module:
         source,
         opening=tokens[1],
         closing=tokens[-2],
+        first_item=tokens[2],
         declarations=tuple(item for item in items if isinstance(item, Declaration)),
         imports=tuple(item for item in items if isinstance(item, Import)),
         includes=tuple(item for item in items if isinstance(item, str)),

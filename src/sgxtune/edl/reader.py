@@ -28,7 +28,7 @@ def interface_of(tree: ImportTree) -> Interface:
         raise SgxtuneError(
             "the enclave has no public ECALL",
             "If this file is a library, name the enclave's own EDL, which imports it.",
-            tree.entry.source.location(tree.entry.opening.start),
+            tree.entry.location,
         )
     modules = tree.modules.values()
     return Interface(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sgxtune.errors import Location, SgxtuneError
 
 MAX_BYTES = 4 << 20
-NEWLINE = re.compile(r"\r\n?|\n")
+_NEWLINE = re.compile(r"\r\n?|\n")
 # As in gcc, an unclosed quote runs to the end of its line, and hides any comment there.
 LEXEME = re.compile(
     r"""(?P<newline>\r\n?|\n)
@@ -66,7 +66,7 @@ class Source:
         self.path = path
         self.text = data.decode(errors="surrogateescape")
         after_bom = int(data.startswith(codecs.BOM_UTF8))
-        self._line_starts = [after_bom, *(m.end() for m in NEWLINE.finditer(self.text))]
+        self._line_starts = [after_bom, *(m.end() for m in _NEWLINE.finditer(self.text))]
         self.lines = self._scan(after_bom)
 
     def location(self, offset: int) -> Location:

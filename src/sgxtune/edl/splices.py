@@ -1,0 +1,94 @@
+"""Where an edit goes in a file's text, and how it is laid out there."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sgxtune.edl.imports import SWITCHLESS_EDL
+from sgxtune.edl.parser import KEYWORD, Declaration, Module
+from sgxtune.edl.source import Source, Token, encode
+from sgxtune.errors import SgxtuneError
+
+IMPORT = f'from "{SWITCHLESS_EDL}" import *;'
+
+
+class Splice(NamedTuple):
+    """Put `text` in place of the source from `start` to `end`."""
+
+    start: int
+    end: int
+    text: str = ""
+
+
+def spliced(source: Source, splices: Iterable[Splice]) -> bytes:
+    parts: list[str] = []
+    done = 0
+    for splice in sorted(splices):
+        parts += source.text[done : splice.start], splice.text
+        done = splice.end
+    return encode("".join((*parts, source.text[done:])))
+
+
+def add_keyword(declaration: Declaration) -> Splice:
+    """Last in the declaration, which is always legal, and in the #if branch of its semicolon."""
+    if not declaration.semicolon.written:
+        raise _hidden(declaration, "the declaration", f"Add {KEYWORD} there by hand.")
+    at = declaration.semicolon.gap
+    starts_line = declaration.source.indentation(at) is not None
+    return Splice(at, at, KEYWORD if starts_line else f" {KEYWORD}")
+
+
+def remove_keyword(declaration: Declaration, keyword: Token) -> Splice:
+    """The exact inverse of `add_keyword`, where that put the keyword in."""
+    if not keyword.written:
+        raise _hidden(declaration, "the keyword", f"Remove {KEYWORD} there by hand.")
+    source = declaration.source
+    if source.indentation(keyword.start) is None:
+        return Splice(keyword.start - (source.text[keyword.start - 1] in " \t"), keyword.end)
+    line = source.line_at(keyword.start)
+    if source.text[line.start : line.end].strip() == KEYWORD:
+        return Splice(line.start, line.end)
+    return Splice(keyword.start, keyword.end)
+
+
+def add_import(module: Module) -> Splice:
+    """Anywhere after the last import keeps every index: next to it if possible, else last."""
+    source = module.source
+    after = module.imports[-1].semicolon if module.imports else module.opening
+    line = source.line_at(after.start)
+    if _is_unconditional(module, after) and line.tokens[-1] == after:
+        return _new_line(module, line.end)
+
+    if not _is_unconditional(module, module.closing):
+        raise SgxtuneError(
+            "the enclave's closing brace is in a macro, an #include or an #if branch",
+            f"Add this after the last import by hand: {IMPORT}",
+            source.location(module.closing.start),
+        )
+    at = module.closing.start
+    line = source.line_at(at)
+    if line.tokens[0] == module.closing:
+        return _new_line(module, line.start)
+    return Splice(at, at, f"{IMPORT} ")
+
+
+def _is_unconditional(module: Module, token: Token) -> bool:
+    """An #if around the whole enclave, such as an include guard, does not count."""
+    opening, closing, here = (
+        module.source.line_at(each.start).branch for each in (module.opening, module.closing, token)
+    )
+    return token.written and (here == 0 or opening == here == closing)
+
+
+def _new_line(module: Module, at: int) -> Splice:
+    """The import as a line, indented as the enclave's items are and ended as the line above."""
+    source = module.source
+    model = module.imports[-1].first if module.imports else module.first_item
+    indentation = source.indentation(model.start)
+    newline = "\r\n" if source.text.endswith("\r\n", 0, at) else source.text[at - 1]
+    return Splice(at, at, f"{'    ' if indentation is None else indentation}{IMPORT}{newline}")
+
+
+def _hidden(declaration: Declaration, what: str, remedy: str) -> SgxtuneError:
+    call = declaration.call
+    message = f"cannot edit '{call.name}': {what} comes from a macro or an #include"
+    return SgxtuneError(message, remedy, call.location)
