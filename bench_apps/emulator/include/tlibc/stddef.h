@@ -1,0 +1,12 @@
+/* Part of the emulator's trusted C library. */
+#ifndef EMU_STDDEF_H
+#define EMU_STDDEF_H
+
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef __WCHAR_TYPE__ wchar_t;
+
+#define NULL ((void *)0)
+#define offsetof(type, member) __builtin_offsetof(type, member)
+
+#endif

@@ -1,0 +1,86 @@
+"""The part of EDL that the emulator supports, and what its attributes ask to have copied."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from sgxtune.edl.model import Call, Interface, Parameter
+from sgxtune.errors import Location, SgxtuneError
+
+ATTRIBUTES = ("in", "out", "string", "size", "count", "user_check")
+_USE_THE_SDK = "Build this project with Intel's SDK."
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TYPE_DEFINITION = re.compile(r"\b(struct|union|enum)\b\s*\w*\s*\{")
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A pointer parameter whose target is copied."""
+
+    name: str
+    flags: tuple[str, ...]  # of "in", "out" and "string"
+    count: str  # this and the next: a parameter's name, or a constant in C
+    size: str
+    type_size: str
+
+    @property
+    def is_string(self) -> bool:
+        return "string" in self.flags
+
+
+def buffers_of(call: Call) -> list[Buffer]:
+    buffers = []
+    for parameter in call.parameters:
+        attributes = dict(parameter.attributes)
+        if flags := tuple(flag for flag in ("in", "out", "string") if flag in attributes):
+            target = _target_type(parameter)
+            type_size = "1" if target == "void" else f"sizeof({target})"
+            count = attributes.get("count") or str(math.prod(parameter.dimensions))
+            size = attributes.get("size") or type_size
+            buffers.append(Buffer(parameter.name, flags, count, size, type_size))
+    return buffers
+
+
+def check_subset(interface: Interface) -> None:
+    """Refuse what the emulator would get wrong, and what edger8r refuses about pointers."""
+    for path in filter(lambda path: path.is_file(), interface.files):
+        text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), path.read_text("latin1"))
+        if found := _TYPE_DEFINITION.search(text):
+            raise SgxtuneError(
+                f"the emulator does not support defining a {found[1]} in EDL",
+                "Define it in a header and `include` that, or use Intel's SDK.",
+                Location(path, text.count("\n", 0, found.start()) + 1),
+            )
+    for call in interface.calls:
+        for parameter in call.parameters:
+            for name, _ in parameter.attributes:
+                if name not in ATTRIBUTES:
+                    message = f"the emulator does not support [{name}]"
+                    raise SgxtuneError(message, _USE_THE_SDK, call.location)
+            if mistake := _mistake_in(parameter):
+                message = f"'{parameter.name}' of '{call.name}' {mistake}"
+                raise SgxtuneError(message, location=call.location)
+
+
+def _target_type(parameter: Parameter) -> str:
+    pointed_to = parameter.type if parameter.dimensions else parameter.type.removesuffix("*")
+    return pointed_to.removeprefix("const ").strip()
+
+
+def _mistake_in(parameter: Parameter) -> str:
+    given = {name for name, _ in parameter.attributes}
+    if not parameter.dimensions and not parameter.type.endswith("*"):
+        return "is not a pointer, so it takes no attributes" if given else ""
+    if "user_check" in given:
+        return "" if len(given) == 1 else "cannot have [user_check] with other attributes"
+    if not given & {"in", "out"}:
+        return "needs [in], [out] or [user_check]"
+    if "out" in given and parameter.type.startswith("const "):
+        return "is const, so it cannot be [out]"
+    if "string" in given and ("in" not in given or _target_type(parameter) != "char"):
+        return "must be an [in] char pointer to be a [string]"
+    if ("string" in given or parameter.dimensions) and given & {"size", "count"}:
+        return "has a length already, so it takes no [size] or [count]"
+    if _target_type(parameter) == "void" and "size" not in given:
+        return "points to void, so it needs a [size]"
+    return ""
