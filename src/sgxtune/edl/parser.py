@@ -270,11 +270,16 @@ def _classify(text: str) -> str:
 
 
 def _syntax_error(found: _Terminal, expected: set[str]) -> SgxtuneError:
+    what = ascii(found[:40]) if found else "end of file"
+    origin = "" if found.token.written else " (from a macro or a directive)"
+    remedy = _expectation(expected) if found.isascii() else "EDL names and blanks are ASCII."
+    return SgxtuneError(f"unexpected {what}{origin}", remedy, found.location)
+
+
+def _expectation(expected: set[str]) -> str:
     spoken = {name: f"'{text}'" for text, name in _literals().items()} | _SPOKEN
     choices = sorted(spoken[name] for name in expected)
     if "VOID" in expected:  # a type can start here, in twenty ways
         choices = [*(spoken[name] for name in sorted(expected & _BESIDE_TYPES)), "a type"]
-    what = ascii(found[:40]) if found else "end of file"
-    origin = "" if found.token.written else " (from a macro or a directive)"
     listed = " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
-    return SgxtuneError(f"unexpected {what}{origin}", f"Expected {listed}.", found.location)
+    return f"Expected {listed}."
