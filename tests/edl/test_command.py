@@ -82,11 +82,11 @@ def test_unsafe_call_stops_the_whole_edit_unless_allowed(write, name, reason):
     assert edl("set", path, "--ordinary", name).exit_code == 0
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write any file")
-def test_one_read_only_file_leaves_all_unchanged(use_case, project):
+def test_one_read_only_file_leaves_all_unchanged(use_case, project, monkeypatch):
     path = use_case("import-named")
     original = path.read_bytes()
-    (project / "ink.edl").chmod(0o444)
+    denied = ((project / "ink.edl").resolve(), os.W_OK)  # chmod would not stop root
+    monkeypatch.setattr(os, "access", lambda *question: question != denied)
     result = edl("set", path, "--switchless", "press_run", "--switchless", "ink_mix")
     assert (result.exit_code, path.read_bytes()) == (2, original)
     assert "ink.edl is read-only" in result.stderr
