@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from sgxtune.bench_apps.emulator.subset import buffers_of, check_subset
+from sgxtune.edl.imports import BUILT_IN
 from sgxtune.edl.model import Call, Interface, Parameter
 from sgxtune.edl.reader import read_interface
 from sgxtune.edl.search import SearchPath
@@ -30,7 +31,8 @@ def _as_parameter(parameter: Parameter) -> str:
 
 
 def _as_field(parameter: Parameter) -> str:
-    return declare("void *" if parameter.dimensions else parameter.type, f"ms_{parameter.name}")
+    any_array = "const void *" if parameter.type.startswith("const ") else "void *"
+    return declare(any_array if parameter.dimensions else parameter.type, f"ms_{parameter.name}")
 
 
 def _is_passing_anything(call: Call) -> bool:
@@ -69,6 +71,9 @@ def main() -> None:
     try:
         search = _Edger8rSearch.from_flags([], arguments.search_path)
         interface = read_interface(arguments.edl, search)
+        if any(call.location.path == BUILT_IN for call in interface.ecalls):
+            remedy = "Name the SDK's include folder with --search-path."
+            raise SgxtuneError(f'cannot find "{BUILT_IN.name}"', remedy)
         check_subset(interface)
         if arguments.trusted or not arguments.untrusted:
             write_glue(interface, "t", arguments.trusted_dir)

@@ -1,16 +1,13 @@
 """The part of EDL that the emulator supports, and what its attributes ask to have copied."""
 
 import math
-import re
 from dataclasses import dataclass
 
-from sgxtune.edl.model import Call, Interface, Parameter
-from sgxtune.errors import Location, SgxtuneError
+from sgxtune.edl.model import Aggregate, Call, Interface, Parameter
+from sgxtune.errors import SgxtuneError
 
 ATTRIBUTES = ("in", "out", "string", "size", "count", "user_check")
 _USE_THE_SDK = "Build this project with Intel's SDK."
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TYPE_DEFINITION = re.compile(r"\b(struct|union|enum)\b\s*\w*\s*\{")
 
 
 @dataclass(frozen=True)
@@ -43,14 +40,10 @@ def buffers_of(call: Call) -> list[Buffer]:
 
 def check_subset(interface: Interface) -> None:
     """Refuse what the emulator would get wrong, and what edger8r refuses about pointers."""
-    for path in filter(lambda path: path.is_file(), interface.files):
-        text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), path.read_text("latin1"))
-        if found := _TYPE_DEFINITION.search(text):
-            raise SgxtuneError(
-                f"the emulator does not support defining a {found[1]} in EDL",
-                "Define it in a header and `include` that, or use Intel's SDK.",
-                Location(path, text.count("\n", 0, found.start()) + 1),
-            )
+    for defined in interface.types:
+        if isinstance(defined, Aggregate) and any(member.attributes for member in defined.members):
+            message = f"the emulator does not support the deep copy in struct {defined.name}"
+            raise SgxtuneError(message, _USE_THE_SDK)
     for call in interface.calls:
         for parameter in call.parameters:
             for name, _ in parameter.attributes:

@@ -26,6 +26,7 @@ struct enclave {
     const struct emu_ocall_table *_Atomic ocalls;
     struct emu_switchless *switchless; /* null without a worker configuration */
     atomic_bool called;
+    bool lost; /* in the child of a fork */
 };
 
 /* loader.c */

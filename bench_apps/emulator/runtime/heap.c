@@ -7,6 +7,8 @@
 
 #include "boundary.h"
 
+#define SMALL_UNITS 64
+
 /* Precedes each block, and is the unit in which blocks are measured. */
 struct block {
     size_t units; /* this header included */
@@ -15,6 +17,9 @@ struct block {
 
 static sgx_spinlock_t lock;
 static struct block *first_free;
+
+/* Freed small blocks wait here by size, or else they would make the free list slow to walk. */
+static struct block *spares[SMALL_UNITS];
 
 static struct block *take(size_t units)
 {
@@ -46,11 +51,37 @@ static void merge_with_next(struct block *block)
             (struct block){block->units + block->next_free->units, block->next_free->next_free};
 }
 
+static void give_back(struct block *block)
+{
+    struct block *before = NULL, **link = &first_free;
+    for (; *link && *link < block; link = &before->next_free)
+        before = *link;
+    block->next_free = *link;
+    *link = block;
+    merge_with_next(block);
+    if (before)
+        merge_with_next(before);
+}
+
+static struct block *take_spare(size_t units)
+{
+    struct block *block = units < SMALL_UNITS ? spares[units] : NULL;
+    if (block)
+        spares[units] = block->next_free;
+    return block;
+}
+
 void *malloc(size_t size)
 {
     size_t units = 1 + size / sizeof(struct block) + (size % sizeof(struct block) != 0);
     sgx_spin_lock(&lock);
-    struct block *block = take(units);
+    struct block *block = take_spare(units);
+    if (!block && !(block = take(units))) {
+        for (size_t small = 0; small < SMALL_UNITS; small++)
+            while ((block = take_spare(small)))
+                give_back(block);
+        block = take(units);
+    }
     sgx_spin_unlock(&lock);
     return block ? block + 1 : NULL;
 }
@@ -59,15 +90,14 @@ void free(void *memory)
 {
     if (!memory)
         return;
-    struct block *block = (struct block *)memory - 1, *before = NULL, **link = &first_free;
+    struct block *block = (struct block *)memory - 1;
     sgx_spin_lock(&lock);
-    for (; *link && *link < block; link = &before->next_free)
-        before = *link;
-    block->next_free = *link;
-    *link = block;
-    merge_with_next(block);
-    if (before)
-        merge_with_next(before);
+    if (block->units < SMALL_UNITS) {
+        block->next_free = spares[block->units];
+        spares[block->units] = block;
+    } else {
+        give_back(block);
+    }
     sgx_spin_unlock(&lock);
 }
 

@@ -28,6 +28,19 @@ EXPORTED void sgx_set_switchless_itf(const struct emu_switchless_hooks *hooks)
     switchless_hooks = hooks;
 }
 
+/* As with the SDK, a child inherits its parent's enclaves only as lost ones. */
+static void lose_enclaves(void)
+{
+    pthread_mutex_init(&list_lock, NULL);
+    for (struct enclave *enclave = enclaves; enclave; enclave = enclave->next)
+        enclave->lost = true;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, lose_enclaves);
+}
+
 static struct enclave **find(sgx_enclave_id_t id)
 {
     struct enclave **link = &enclaves;
@@ -175,7 +188,7 @@ EXPORTED sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
     /* Trusted workers make ECALLs until they stop, so the id stays valid until then. */
     struct enclave *enclave = hold_enclave(eid);
     if (enclave) {
-        if (enclave->switchless)
+        if (enclave->switchless && !enclave->lost)
             switchless_hooks->stop(enclave->switchless);
         release_enclave(enclave);
     }

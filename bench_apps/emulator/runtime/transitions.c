@@ -123,6 +123,10 @@ static sgx_status_t ecall(sgx_enclave_id_t eid, int index, const void *table, vo
     struct enclave *enclave = hold_enclave(eid);
     if (!enclave)
         return SGX_ERROR_INVALID_ENCLAVE_ID;
+    if (enclave->lost) {
+        release_enclave(enclave);
+        return SGX_ERROR_ENCLAVE_LOST;
+    }
 
     struct emu_switchless *workers = enclave->switchless;
     if (workers && table && !enclave->called && !atomic_exchange(&enclave->called, true))
