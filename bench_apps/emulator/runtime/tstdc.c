@@ -3,6 +3,9 @@
 
 #include "boundary.h"
 
+/* As the SDK stamps its enclaves: the version whose structures the emulator follows. */
+__attribute__((used, retain)) const char sgx_tstdc_version[] = "SGX_TSTDC_VERSION_2.26";
+
 void *memcpy(void *to, const void *from, size_t size)
 {
     return emu_header.host->memmove(to, from, size);

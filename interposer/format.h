@@ -1,0 +1,52 @@
+/* What the library writes into a trace folder. profiler/format.py is the other half. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* The file `control`, made by the launcher and mapped by every traced process. */
+struct control {
+    uint64_t use_tsc;
+    uint64_t max_bytes;
+    _Atomic uint64_t reserved_bytes;
+    _Atomic uint64_t lost_events;
+    _Atomic uint64_t loss_causes;
+    /* Numbered here so that a forked child can go on using what it inherited. */
+    _Atomic uint64_t last_thread;
+    _Atomic uint64_t last_enclave;
+    _Atomic uint64_t last_site;
+};
+
+enum loss_cause {
+    LOSS_SIZE_CAP = 1,
+    LOSS_DISK_FULL = 2,
+    LOSS_FILE_ACCESS = 4,
+    LOSS_LIMIT = 8,
+    LOSS_SIGNAL_HANDLER = 16,
+};
+
+enum event_kind { EVENT_NONE, EVENT_ECALL, EVENT_OCALL };
+
+enum route {
+    ROUTE_DIRECT,       /* an ordinary transition */
+    ROUTE_WORKER,       /* served by a switchless worker */
+    ROUTE_FALLBACK,     /* a switchless ECALL that no worker took */
+    ROUTE_UNCONFIGURED, /* a switchless ECALL into an enclave created without workers */
+    ROUTE_UNKNOWN,
+    ROUTE_RUNTIME, /* an ECALL that the switchless library makes for itself */
+};
+
+/* A thread's file is an array of these, in the order in which the calls began. */
+struct __attribute__((packed)) event {
+    uint8_t kind; /* written last: EVENT_NONE marks the unused tail */
+    uint8_t route;
+    uint16_t depth;
+    uint16_t index;
+    uint16_t status;
+    uint16_t enclave; /* 0: not one that we saw created */
+    uint16_t site;    /* 0: unknown */
+    uint64_t start_ticks;
+    uint64_t end_ticks; /* 0 until the call returns */
+};
+
+_Static_assert(sizeof(struct event) == 28, "the trace format fixes an event's size");

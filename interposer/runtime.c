@@ -1,0 +1,119 @@
+#include "runtime.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "journal.h"
+#include "session.h"
+
+typedef void *(*dlsym_function)(void *handle, const char *name);
+
+const struct runtime *_Atomic loaded_runtime;
+
+static dlsym_function real_dlsym(void)
+{
+    static dlsym_function _Atomic found;
+    if (!found)
+        found = (dlsym_function)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    return found;
+}
+
+static void note_runtime(void *handle, const struct runtime *functions)
+{
+    struct note note;
+    note_begin(&note, "runtime");
+    note_addresses(&note, "sgx_ecall", (const void *[]){(void *)functions->sgx_ecall}, 1);
+    const char *emulator = real_dlsym()(handle, "sgx_emulator_version");
+    if (emulator)
+        note_text(&note, "emulator", emulator);
+    note_end(&note);
+}
+
+/* Makes the library behind `handle` the runtime, if it is one and none was chosen before. */
+static bool adopt(void *handle)
+{
+    void *ecall = real_dlsym()(handle, "sgx_ecall");
+    Dl_info library;
+    if (!ecall || ecall == (void *)sgx_ecall || !dladdr(ecall, &library))
+        return false;
+    struct runtime *functions = malloc(sizeof *functions);
+    if (!functions)
+        return false;
+#define X(name) functions->name = (__typeof__(name) *)real_dlsym()(handle, #name);
+    SGX_FUNCTIONS(X)
+#undef X
+    /* Never closed: our pointers must outlive the application's dlclose. */
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    const struct runtime *none = NULL;
+    if (!atomic_compare_exchange_strong(&loaded_runtime, &none, functions))
+        free(functions);
+    else if (control)
+        note_runtime(handle, functions);
+    return true;
+}
+
+struct nth {
+    size_t remaining;
+    char *name;
+};
+
+static int copy_name(struct dl_phdr_info *module, size_t size, void *data)
+{
+    (void)size;
+    struct nth *nth = data;
+    if (nth->remaining--)
+        return 0;
+    nth->name = strdup(module->dlpi_name);
+    return 1;
+}
+
+const struct runtime *runtime_search(void)
+{
+    static const struct runtime absent;
+    UNNOTICED;
+    session_start();
+    /* RTLD_NEXT does not reach a runtime that a plug-in brought in with RTLD_LOCAL. */
+    bool found = adopt(RTLD_NEXT);
+    for (size_t i = 1; !found; i++) {
+        struct nth nth = {.remaining = i};
+        if (!dl_iterate_phdr(copy_name, &nth) || !nth.name)
+            break;
+        void *handle = dlopen(nth.name, RTLD_LAZY | RTLD_NOLOAD);
+        free(nth.name);
+        if (handle) {
+            found = adopt(handle);
+            dlclose(handle);
+        }
+    }
+    dlerror(); /* our failed look-ups are not the application's */
+    return found ? loaded_runtime : &absent;
+}
+
+/* A look-up by handle passes LD_PRELOAD by, so it is answered with our function here. */
+static void *dlsym_of_sgx_function(void *handle, const char *name)
+{
+    if (!loaded_runtime) {
+        UNNOTICED;
+        session_start();
+        adopt(handle);
+    }
+    void *symbol = real_dlsym()(handle, name);
+    const struct runtime *real = loaded_runtime;
+#define X(function)                                                                                \
+    if (symbol && real && symbol == (void *)real->function)                                        \
+        return (void *)function;
+    SGX_FUNCTIONS(X)
+#undef X
+    return symbol;
+}
+
+/* Where the dlsym in thunks.c jumps to. Sanitizers get here before libc is ready. */
+dlsym_function choose_dlsym(void *handle, const char *name);
+dlsym_function choose_dlsym(void *handle, const char *name)
+{
+    bool is_sgx = name[0] == 's' && name[1] == 'g' && name[2] == 'x' && name[3] == '_';
+    bool by_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
+    return is_sgx && by_handle ? dlsym_of_sgx_function : real_dlsym();
+}

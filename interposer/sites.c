@@ -1,0 +1,117 @@
+/*
+ * sgx_ecall returns into a generated proxy, so the place of interest is one frame further up.
+ * Unwinding costs microseconds; it is done once per proxy, to learn where that proxy keeps its
+ * own return address. From then on a site costs two table look-ups and one load.
+ */
+#include "sites.h"
+
+#include <unwind.h>
+
+#include "journal.h"
+#include "session.h"
+
+#define TABLE_BITS 15
+#define MAX_PROBES 16
+#define MAX_PROXY_FRAME_BYTES 2048
+
+/* A rule is one of these, or the size of the proxy's frame in bytes. */
+enum { RULE_NONE = 1, RULE_FRAME_POINTER = 2 };
+
+/* Insert-only, so it needs no lock: `value` stays 0 until the rest can be trusted. */
+struct entry {
+    _Atomic uintptr_t first;
+    uintptr_t second;
+    _Atomic uint32_t value;
+};
+
+static struct entry rules[1 << TABLE_BITS];
+static struct entry sites[1 << TABLE_BITS];
+
+/* The pair's value; else 0, with `*claimed` set to a new entry if there was room for one. */
+static inline uint32_t look_up(struct entry *table, uintptr_t first, uintptr_t second,
+                               struct entry **claimed)
+{
+    size_t home = ((first ^ (second << 20)) * 0x9e3779b97f4a7c15u) >> (64 - TABLE_BITS);
+    for (size_t probe = 0; probe < MAX_PROBES; probe++) {
+        struct entry *entry = &table[(home + probe) % (1 << TABLE_BITS)];
+        uintptr_t found = atomic_load_explicit(&entry->first, memory_order_relaxed);
+        if (!found && atomic_compare_exchange_strong(&entry->first, &found, first)) {
+            entry->second = second;
+            *claimed = entry;
+            return 0;
+        }
+        uint32_t value = atomic_load_explicit(&entry->value, memory_order_acquire);
+        if (found == first && value && entry->second == second)
+            return value;
+    }
+    return 0;
+}
+
+struct lesson {
+    void *const *frame;
+    bool in_proxy;
+    uint32_t rule;
+};
+
+static _Unwind_Reason_Code study_frame(struct _Unwind_Context *context, void *data)
+{
+    struct lesson *lesson = data;
+    uintptr_t proxy_bottom = (uintptr_t)(lesson->frame + 2);
+    /* For each frame, the unwinder reports the top of the one that it called. */
+    uintptr_t top = _Unwind_GetCFA(context);
+    if (!lesson->in_proxy) {
+        lesson->in_proxy = top == proxy_bottom;
+        return top <= proxy_bottom ? _URC_NO_REASON : _URC_END_OF_STACK;
+    }
+    if (top == (uintptr_t)lesson->frame[0] + 2 * sizeof(void *))
+        lesson->rule = RULE_FRAME_POINTER;
+    else if (top - proxy_bottom - sizeof(void *) < MAX_PROXY_FRAME_BYTES)
+        lesson->rule = (uint32_t)(top - proxy_bottom);
+    return _URC_END_OF_STACK;
+}
+
+static __attribute__((noinline)) uint32_t learn_rule(struct entry *entry, void *const *frame)
+{
+    UNNOTICED;
+    struct lesson lesson = {.frame = frame, .rule = RULE_NONE};
+    _Unwind_Backtrace(study_frame, &lesson);
+    atomic_store_explicit(&entry->value, lesson.rule, memory_order_release);
+    return lesson.rule;
+}
+
+static __attribute__((noinline)) uint32_t name_site(struct entry *entry, const void *inner,
+                                                    const void *outer)
+{
+    UNNOTICED;
+    uint64_t site = atomic_fetch_add(&control->last_site, 1) + 1;
+    if (site <= UINT16_MAX) {
+        struct note note;
+        note_begin(&note, "site");
+        note_number(&note, "site", site);
+        note_addresses(&note, "returns", (const void *[]){inner, outer}, outer ? 2 : 1);
+        note_end(&note);
+    } else {
+        site = UINT16_MAX + 1;
+    }
+    atomic_store_explicit(&entry->value, (uint32_t)site, memory_order_release);
+    return (uint32_t)site;
+}
+
+uint16_t site_of(void *const *frame)
+{
+    void *inner = frame[1], *outer = NULL;
+    struct entry *claimed = NULL;
+    uint32_t rule = look_up(rules, (uintptr_t)inner, 0, &claimed);
+    if (claimed)
+        rule = learn_rule(claimed, frame);
+    if (rule == RULE_FRAME_POINTER)
+        outer = ((void *const *)frame[0])[1];
+    else if (rule > RULE_FRAME_POINTER)
+        outer = frame[1 + rule / sizeof(void *)];
+
+    claimed = NULL;
+    uint32_t site = look_up(sites, (uintptr_t)inner, (uintptr_t)outer, &claimed);
+    if (claimed)
+        site = name_site(claimed, inner, outer);
+    return site <= UINT16_MAX ? (uint16_t)site : 0;
+}
