@@ -12,7 +12,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     draft = target.with_name(f".{target.name}.sgxtune-draft")
     try:
         draft.unlink(missing_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
             file.flush()
             if target.exists():

@@ -1,0 +1,83 @@
+"""Tries out what sgxtune needs of this machine."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.launch import Target
+from sgxtune.profiler.machine import this_machine
+from sgxtune.profiler.record import record
+from sgxtune.sdk import has_simulation, sdk_folder
+from sgxtune.text import counted
+
+_DEVICES = ("/dev/sgx_enclave", "/dev/sgx/enclave", "/dev/isgx")
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    works: bool
+    finding: str
+    remedy: str
+    essential: bool = False
+
+
+def run_checks() -> list[Check]:
+    return [_recording(), _tools(), _sdk(), _hardware(), _cores()]
+
+
+def _recording() -> Check:
+    remedy = "Install sgxtune again on this machine, from source: pip install ."
+    probe = Target(["sh", "-c", "grep -q libsgxtune /proc/self/maps"])
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            manifest, outcome = record(probe, Path(folder, "trace"))
+    except (SgxtuneError, OSError) as error:
+        return Check("Recording", False, str(error), remedy, essential=True)
+    if outcome.exit_status:
+        return Check("Recording", False, "the tracer does not load", remedy, essential=True)
+    return Check("Recording", True, f"the tracer loads; clock: {manifest.clock.source}", remedy)
+
+
+def _tools() -> Check:
+    tools = ("cc", "ar", "make")
+    missing = [name for name in tools if not shutil.which(name)]
+    return Check(
+        "Building",
+        not missing,
+        f"{', '.join(missing)} not on PATH" if missing else f"{', '.join(tools)} are on PATH",
+        "The demo and EDL files with # lines need them: apt install build-essential",
+    )
+
+
+def _sdk() -> Check:
+    folder = sdk_folder()
+    found = has_simulation(folder)
+    return Check(
+        "Intel's SDK",
+        found,
+        f"at {folder}" if found else f"not at {folder}; the demo uses the emulator",
+        "Install it from https://github.com/intel/linux-sgx, and set SGX_SDK to its folder.",
+    )
+
+
+def _hardware() -> Check:
+    device = next((each for each in _DEVICES if Path(each).exists()), None)
+    return Check(
+        "SGX device",
+        device is not None,
+        device or "none",
+        "Build with SGX_MODE=SIM; `analyze --platform` then predicts for hardware.",
+    )
+
+
+def _cores() -> Check:
+    cores = this_machine().cores
+    return Check(
+        "Spare core",
+        cores > 1,
+        f"{counted(cores, 'core')} usable",
+        "A switchless worker needs a core of its own. Give `analyze` production's with --cores.",
+    )

@@ -1,0 +1,43 @@
+"""Chooses the clock that the interposer reads, and measures its rate."""
+
+import ctypes
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from sgxtune.profiler.machine import cpu_info
+from sgxtune.profiler.manifest import Clock
+
+_FIRST_SPAN_S = 0.005
+
+
+class Stopwatch:
+    """Started when a trace begins. The longer it has run, the better it knows the rate."""
+
+    def __init__(self, library: Path) -> None:
+        # Without these the counter's rate follows the core's frequency, or stops when it idles.
+        self.use_tsc = {"constant_tsc", "nonstop_tsc"} <= set(cpu_info().get("flags", "").split())
+        self._ticks: Callable[[], int] = time.monotonic_ns
+        if self.use_tsc:
+            read_tsc = ctypes.CDLL(str(library)).sgxtune_read_tsc
+            read_tsc.restype = ctypes.c_uint64
+            self._ticks = read_tsc
+        self._origin_ns, self._origin_ticks = self._now()
+        self.started_unix_ns = time.time_ns()
+        time.sleep(_FIRST_SPAN_S)
+
+    def _now(self) -> tuple[int, int]:
+        """Both clocks at one instant: the least interrupted of a few readings."""
+        readings = [(time.monotonic_ns(), self._ticks(), time.monotonic_ns()) for _ in range(20)]
+        before, ticks, after = min(readings, key=lambda each: each[2] - each[0])
+        return (before + after) // 2, ticks
+
+    def elapsed_ns(self) -> int:
+        return time.monotonic_ns() - self._origin_ns
+
+    def clock(self) -> Clock:
+        if not self.use_tsc:
+            return Clock("monotonic", self._origin_ticks, 1.0)
+        now_ns, ticks = self._now()
+        rate = (ticks - self._origin_ticks) / (now_ns - self._origin_ns)
+        return Clock("tsc", self._origin_ticks, rate)

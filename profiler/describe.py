@@ -1,0 +1,181 @@
+"""Turns the journal into the manifest, while the binaries are still at hand."""
+
+import stat
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from sgxtune.profiler import symbols
+from sgxtune.profiler.elf import Binaries, Binary
+from sgxtune.profiler.format import CONTROL, CONTROL_FILE, LOSS_CAUSES
+from sgxtune.profiler.journal import Note, read_journal
+from sgxtune.profiler.manifest import Enclave, Image, Manifest, Mode, Site, WorkerCounts, Workers
+from sgxtune.profiler.threads import count_events
+
+
+def describe(folder: Path, manifest: Manifest) -> Manifest:
+    """`manifest`, with all that the files in `folder` and the target's binaries add to it."""
+    control = np.fromfile(folder / CONTROL_FILE, CONTROL, count=1)[0]
+    threads = count_events(folder)
+    with Binaries() as binaries:
+        run = _Run(manifest, read_journal(folder), binaries)
+        images, enclaves = run.enclaves()
+        return replace(
+            manifest,
+            mode=run.mode(),
+            images=images,
+            enclaves=enclaves,
+            sites=run.sites(images),
+            threads=threads,
+            why_empty=None if any(threads.values()) else run.why_empty(enclaves),
+            lost_events=int(control["lost_events"]),
+            loss_causes=tuple(
+                text for bit, text in LOSS_CAUSES.items() if int(control["loss_causes"]) & bit
+            ),
+        )
+
+
+class _Run:
+    def __init__(self, manifest: Manifest, notes: dict[str, list[Note]], binaries: Binaries):
+        self._manifest = manifest
+        self._notes = notes
+        self._binaries = binaries
+
+    def _all(self, kind: str) -> list[Note]:
+        return self._notes.get(kind, [])
+
+    def _time_ns(self, note: Note) -> int:
+        clock = self._manifest.clock
+        return int((note["ticks"] - clock.origin_ticks) / clock.ticks_per_ns)
+
+    def _binary(self, path: str, note: Note) -> Binary | None:
+        return self._binaries.get(path, self._manifest.started_unix_ns + self._time_ns(note))
+
+    def _addresses(self, note: Note, key: str) -> list[symbols.Address]:
+        return [(self._binary(path, note), offset) for path, offset in note[key]]
+
+    def mode(self) -> Mode:
+        for note in self._all("runtime"):
+            if "emulator" in note:
+                return "emulator"
+            library = Path(note["sgx_ecall"][0][0]).name
+            if library.startswith("libsgx_urts"):
+                return "simulation" if library.startswith("libsgx_urts_sim") else "hardware"
+        return "unknown"
+
+    def enclaves(self) -> tuple[tuple[Image, ...], tuple[Enclave, ...]]:
+        tables, created, destroyed, counts = (
+            {note["enclave"]: note for note in self._all(kind)}
+            for kind in ("table", "created", "destroyed", "counts")
+        )
+        # An enclave that was never called has no table, and shares the image of one that was.
+        called_first = sorted(self._all("create"), key=lambda note: note["enclave"] not in tables)
+        images: list[Image] = []
+        positions: dict[object, int] = {}
+        enclaves = []
+        for note in called_first:
+            number, path = note["enclave"], note.get("path")
+            binary = self._binary(path, note) if path else None
+            table = tables.get(number)
+            file = (path, binary)
+            identity = (file, str(table["table"])) if table else file
+            if identity not in positions:
+                positions[identity] = len(images)
+                positions.setdefault(file, len(images))
+                images.append(self._image(path, binary, table))
+            end, gone = created.get(number), destroyed.get(number)
+            enclaves.append(
+                Enclave(
+                    number,
+                    image=positions[identity],
+                    pid=note["pid"],
+                    sdk=note["sdk"] or None,
+                    cpus=note.get("cpus"),
+                    switchless="switchless" in note,
+                    workers=msgspec.convert(note, Workers) if "trusted_workers" in note else None,
+                    create_start_ns=self._time_ns(note),
+                    create_end_ns=self._time_ns(end) if end else None,
+                    status=end["status"] if end else None,
+                    destroyed_ns=self._time_ns(gone) if gone else None,
+                    counts=msgspec.convert(counts.get(number), WorkerCounts | None),
+                )
+            )
+        return _named_apart(images), tuple(sorted(enclaves, key=lambda each: each.number))
+
+    def _image(self, path: str | None, binary: Binary | None, table: Note | None) -> Image:
+        stem = symbols.edl_stem(self._addresses(table, "table")[0]) if table else None
+        bridges = self._addresses(table, "bridges") if table else None
+        return Image(
+            name=Path(path).name if path else f"{stem or 'enclave'} (from memory)",
+            path=path,
+            stem=stem,
+            ecalls=symbols.ecall_entries(binary) if binary else None,
+            ocalls=None if bridges is None else symbols.ocall_entries(stem, bridges, binary),
+        )
+
+    def sites(self, images: tuple[Image, ...]) -> dict[int, Site]:
+        proxies = {
+            f"{prefix}{entry.name}"
+            for image in images
+            for entry in image.ecalls or ()
+            for prefix in ("", f"{image.stem}_")
+        }
+        found = {}
+        for note in self._all("site"):
+            modules = (path for path, _ in note["returns"])
+            returns = list(zip(modules, self._addresses(note, "returns"), strict=True))
+            if site := symbols.call_site(returns, proxies):
+                found[note["site"]] = site
+        return found
+
+    def why_empty(self, enclaves: tuple[Enclave, ...]) -> str:
+        if any(each.status == 0 for each in enclaves):
+            return "an enclave was created, but no ECALL into it was recorded."
+        if enclaves:
+            name = Path(self._all("create")[-1].get("path", "the enclave")).name
+            status = enclaves[-1].status
+            outcome = "never finished" if status is None else f"failed with status {status:#x}"
+            return f"creating {name} {outcome}. Make the command work without sgxtune first."
+        programs = {note["program"]: note for note in self._all("process")}
+        for path, note in programs.items():
+            binary = self._binary(path, note)
+            if binary and binary.address_of("sgx_ecall") is not None:
+                return (
+                    f"{path} has the SGX runtime linked statically, where LD_PRELOAD cannot "
+                    "reach it. Link it against libsgx_urts.so or libsgx_urts_sim.so."
+                )
+        if not programs:
+            return self._why_not_loaded()
+        return (
+            "no enclave was created. If the command does create one, it does so in a statically "
+            "linked program, in one started without LD_PRELOAD (as by sudo, env -i, docker or "
+            "systemd), or through another runtime than that of Intel's SDK."
+        )
+
+    def _why_not_loaded(self) -> str:
+        name = self._manifest.command[0]
+        program = Path(self._manifest.working_directory, name)
+        if program.is_file() and program.stat().st_mode & (stat.S_ISUID | stat.S_ISGID):
+            return f"{name} is set-user-ID or set-group-ID, so it ignores LD_PRELOAD. Use a copy."
+        binary = self._binaries.get(str(program), self._manifest.started_unix_ns)
+        if binary and binary.is_static:
+            return f"{name} is statically linked, so it ignores LD_PRELOAD. Link it dynamically."
+        return (
+            f"{name} never loaded the tracer: it failed to start, or is statically linked or "
+            "privileged. Make it work without sgxtune first, and check LD_LIBRARY_PATH."
+        )
+
+
+def _named_apart(images: list[Image]) -> tuple[Image, ...]:
+    """Many projects call every enclave enclave.signed.so."""
+    names, paths = (Counter(each.name for each in images), Counter(each.path for each in images))
+
+    def name(position: int, image: Image) -> str:
+        if names[image.name] == 1:
+            return image.name
+        return image.path if image.path and paths[image.path] == 1 else f"{image.name}#{position}"
+
+    return tuple(replace(image, name=name(at, image)) for at, image in enumerate(images))

@@ -1,0 +1,54 @@
+"""The binary parts of a trace. interposer/format.h is the other half."""
+
+import re
+from enum import IntEnum
+
+import numpy as np
+
+CONTROL_FILE = "control"
+JOURNAL_FILE = "journal"
+THREAD_FILE = re.compile(r"thread-(?P<number>\d+)-(?P<pid>\d+)-(?P<tid>\d+)")
+
+EVENT = np.dtype(
+    [
+        ("kind", "u1"),
+        ("route", "u1"),
+        ("depth", "<u2"),
+        ("index", "<u2"),
+        ("status", "<u2"),
+        ("enclave", "<u2"),
+        ("site", "<u2"),
+        ("start_ticks", "<u8"),
+        ("end_ticks", "<u8"),
+    ]
+)
+
+CONTROL = np.dtype(
+    [
+        (name, "<u8")
+        for name in (
+            *("use_tsc", "max_bytes", "reserved_bytes", "lost_events", "loss_causes"),
+            *("last_thread", "last_enclave", "last_site"),
+        )
+    ]
+)
+
+ECALL, OCALL = 1, 2
+
+
+class Route(IntEnum):
+    DIRECT = 0  # an ordinary transition
+    WORKER = 1  # served by a switchless worker
+    FALLBACK = 2  # a switchless ECALL that no worker took
+    UNCONFIGURED = 3  # a switchless ECALL into an enclave created without workers
+    UNKNOWN = 4
+    RUNTIME = 5  # an ECALL that the switchless library makes for itself
+
+
+LOSS_CAUSES = {
+    1: "the trace reached its size cap (raise --max-size)",
+    2: "the disk was full, or a file size or memory limit was reached",
+    4: "the target could not open the trace (it changed user or root, or ran out of descriptors)",
+    8: "the target passed a limit on enclaves or OCALLs (see docs/recording.md)",
+    16: "a signal handler made a call while another was being recorded",
+}

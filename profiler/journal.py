@@ -1,0 +1,34 @@
+"""Reads the rare facts that the interposer appends while the target runs."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from sgxtune.profiler.format import JOURNAL_FILE
+
+Note = dict[str, Any]
+
+
+def read_journal(folder: Path) -> dict[str, list[Note]]:
+    """Notes by kind, each list in order. A line cut short is passed over: it counts as a loss."""
+    notes: dict[str, list[Note]] = {}
+    with (folder / JOURNAL_FILE).open("rb") as file:
+        for line in file:
+            try:
+                note = _as_file_names(json.loads(line))
+            except ValueError:
+                continue
+            notes.setdefault(note["kind"], []).append(note)
+    return notes
+
+
+def _as_file_names(value: Any) -> Any:
+    """The interposer writes each byte of a string as the code point of its value."""
+    if isinstance(value, str):
+        return os.fsdecode(value.encode("latin-1"))
+    if isinstance(value, list):
+        return [_as_file_names(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _as_file_names(each) for key, each in value.items()}
+    return value

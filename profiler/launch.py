@@ -1,0 +1,176 @@
+"""Runs a command under the interposer, until it and all its descendants have ended."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from types import FrameType
+from typing import IO
+
+import psutil
+
+from sgxtune.errors import SgxtuneError
+
+_PR_SET_CHILD_SUBREAPER = 36
+_POLL_S = 0.005
+_PATIENCE_S = 1.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """A command and its surroundings. The defaults are our own."""
+
+    command: Sequence[str]
+    cwd: Path | None = None
+    env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    stdin: IO[bytes] | int | None = None
+    stdout: IO[bytes] | int | None = None
+    stderr: IO[bytes] | int | None = None
+    timeout_s: float | None = None  # after which it is killed, with its descendants
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_status: int  # as a shell gives it
+    signal: int | None
+    timed_out: bool
+    left_running: bool  # we were told to stop waiting for its descendants
+
+
+def interposer_library() -> Path:
+    path = Path(str(resources.files("sgxtune.interposer") / "libsgxtune.so"))
+    if not path.is_file():
+        raise SgxtuneError(f"{path} is missing", "Install sgxtune again with `pip install .`.")
+    return path
+
+
+@contextlib.contextmanager
+def preloading(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """`env` with the interposer added to whatever it preloads already."""
+    library = interposer_library()
+    with contextlib.ExitStack() as stack:
+        if set(str(library)) & set(" :$"):  # LD_PRELOAD has no way to quote these
+            link = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), library.name)
+            link.symlink_to(library)
+            library = link
+        preload = " ".join(filter(None, [env.get("LD_PRELOAD"), str(library)]))
+        # AddressSanitizer would refuse to start behind a preloaded library.
+        asan = ":".join(filter(None, ["verify_asan_link_order=0", env.get("ASAN_OPTIONS")]))
+        yield {**env, "LD_PRELOAD": preload, "ASAN_OPTIONS": asan}
+
+
+def run(target: Target, say: Callable[[str], None] = lambda message: None) -> Outcome:
+    """Must be called from the main thread, which alone can handle signals."""
+    with _adopting_orphans() as descendants, _Signals() as signals:
+        process = signals.process = _start(target)
+        deadline = time.monotonic() + (target.timeout_s or float("inf"))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(target.timeout_s)
+        timed_out = process.poll() is None
+        process.kill()  # if it still runs
+        code = process.wait()
+        signals.received = False
+        complain_at = time.monotonic() + _PATIENCE_S
+        while descendants() and not signals.received and not timed_out:
+            if time.monotonic() > complain_at:
+                say("The command has ended; waiting for the processes it left. Ctrl-C stops.")
+                complain_at = float("inf")
+            time.sleep(_POLL_S)
+            timed_out = time.monotonic() > deadline
+        while timed_out and (left := descendants()):
+            for each in left:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
+        killer = -code if code < 0 else None
+        return Outcome(128 + killer if killer else code, killer, timed_out, bool(descendants()))
+
+
+def _start(target: Target) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            target.command,
+            cwd=target.cwd,
+            env=target.env,
+            stdin=target.stdin,
+            stdout=target.stdout,
+            stderr=target.stderr,
+            close_fds=False,  # make's jobserver and socket activation pass descriptors down
+        )
+    except OSError as error:
+        name = target.command[0]
+        remedy = "Build it first, and check its path."
+        if "/" not in name and Path(target.cwd or "", name).is_file():
+            remedy = f"Write ./{name} to run the one in this folder."
+        raise SgxtuneError(f"cannot run {name}: {error.strerror}", remedy) from error
+
+
+@contextlib.contextmanager
+def _adopting_orphans() -> Iterator[Callable[[], list[psutil.Process]]]:
+    """Makes daemons our children, and gives a function that lists the live ones."""
+    ourselves = psutil.Process()
+    strangers = set(ourselves.children(recursive=True))
+
+    def descendants() -> list[psutil.Process]:
+        while True:
+            found = [each for each in ourselves.children() if each not in strangers]
+            ended = [each for each in found if _has_ended(each.pid)]
+            # One that has just ended may have left children whom this look missed.
+            if not ended:
+                return found
+            for each in ended:
+                os.waitpid(each.pid, 0)
+
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield descendants
+    finally:
+        prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+def _has_ended(pid: int) -> bool:
+    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+class _Signals:
+    """Lets the target decide what a signal means, so that we outlive it and finish the trace."""
+
+    FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
+    OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+    def __init__(self) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+        self.received = False
+
+    def __enter__(self) -> "_Signals":
+        self._before = {
+            number: signal.signal(number, self._handle)
+            for number in (*self.FROM_TERMINAL, *self.OTHERS)
+            if signal.getsignal(number) != signal.SIG_IGN  # the target inherits that, as from nohup
+        }
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        self.received = True
+        if self.process and not (number in self.FROM_TERMINAL and _in_foreground()):
+            self.process.send_signal(number)
+
+
+def _in_foreground() -> bool:
+    """If so, the terminal has sent its signal to the target as well."""
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

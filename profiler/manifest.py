@@ -1,0 +1,194 @@
+"""manifest.json: everything in a trace but the calls themselves."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from sgxtune import __version__
+from sgxtune.edl.model import Kind
+from sgxtune.errors import SgxtuneError
+from sgxtune.files import write_atomically
+
+FILE = "manifest.json"
+FORMAT = "sgxtune-trace"
+VERSION = 1
+
+Mode = Literal["hardware", "simulation", "emulator", "unknown"]
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    microcode: str | None
+    kernel: str
+    affinity_cpus: int
+    quota_cpus: float | None  # the cgroup's CPU limit
+
+    @property
+    def cores(self) -> int:
+        return max(1, int(min(self.affinity_cpus, self.quota_cpus or self.affinity_cpus)))
+
+
+@dataclass(frozen=True)
+class Clock:
+    source: Literal["tsc", "monotonic"]
+    origin_ticks: Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
+    ticks_per_ns: Annotated[float, msgspec.Meta(ge=0.001, le=1000)]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of an enclave's ECALL or OCALL table. None is 'not known'."""
+
+    name: str | None = None
+    private: bool | None = None
+    switchless: bool | None = None  # as the enclave was built; known for ECALLs only
+    calls_back: bool | None = None  # an OCALL with an allow list
+
+
+@dataclass(frozen=True)
+class Edl:
+    """Where an image's names came from, on the machine that recorded it."""
+
+    path: str
+    search_path: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Image:
+    """An enclave file, which may have been loaded many times. A table is None if not known."""
+
+    name: str
+    path: str | None  # None for one created from memory
+    stem: str | None = None  # of its EDL file, by the host's symbols
+    ecalls: tuple[Entry, ...] | None = None
+    ocalls: tuple[Entry, ...] | None = None
+    edl: Edl | None = None
+
+    def table(self, kind: Kind) -> tuple[Entry, ...] | None:
+        return self.ecalls if kind == "ecall" else self.ocalls
+
+    def entry(self, kind: Kind, index: int) -> Entry:
+        table = self.table(kind) or ()
+        return table[index] if index < len(table) else Entry()
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The configuration as the application gave it: 0 means the default, except for workers."""
+
+    trusted_workers: int
+    untrusted_workers: int
+    pool_qwords: int
+    retries_before_fallback: int
+    retries_before_sleep: int
+
+
+@dataclass(frozen=True)
+class WorkerCounts:
+    """The SDK's own counters."""
+
+    ecalls_processed: int
+    ecalls_missed: int
+    ocalls_processed: int
+    ocalls_missed: int
+
+
+@dataclass(frozen=True)
+class Enclave:
+    """One attempt to create an enclave. Times count from the start of the trace."""
+
+    number: int
+    image: Annotated[int, msgspec.Meta(ge=0)]  # position in Manifest.images
+    pid: int
+    sdk: str | None
+    cpus: int | None  # that the creating thread could run on
+    switchless: bool  # it was given a worker configuration
+    workers: Workers | None  # None also where the configuration could not be read
+    create_start_ns: int
+    create_end_ns: int | None = None
+    status: int | None = None
+    destroyed_ns: int | None = None
+    counts: WorkerCounts | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where in the application an ECALL was made."""
+
+    module: str
+    offset: int
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file else f"{self.module}+{self.offset:#x}"
+        return f"{self.function} ({place})" if self.function else place
+
+
+@dataclass(frozen=True)
+class Manifest:
+    command: tuple[str, ...]
+    working_directory: str
+    started_unix_ns: int
+    machine: Machine
+    clock: Clock
+    # The rest is filled in when the target has ended.
+    finished: bool = False
+    exit_status: int | None = None  # as a shell gives it
+    signal: int | None = None  # that killed the command
+    left_running: bool = False  # recording stopped before every process had ended
+    duration_ns: int = 0
+    mode: Mode = "unknown"
+    lost_events: int = 0
+    loss_causes: tuple[str, ...] = ()
+    why_empty: str | None = None
+    images: tuple[Image, ...] = ()
+    enclaves: tuple[Enclave, ...] = ()
+    sites: dict[int, Site] = field(default_factory=dict)
+    threads: dict[str, int] = field(default_factory=dict)  # events in each file
+    written_by: str = __version__
+
+    @property
+    def sdk(self) -> str | None:
+        return ", ".join(sorted({each.sdk for each in self.enclaves if each.sdk})) or None
+
+    @property
+    def cores(self) -> int:
+        """That the application could use, by its affinity and its cgroup's quota."""
+        allowed = [each.cpus for each in self.enclaves if each.cpus]
+        cpus = max(allowed, default=self.machine.affinity_cpus)
+        return replace(self.machine, affinity_cpus=cpus).cores
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    document = {"format": FORMAT, "version": VERSION, **asdict(manifest)}
+    write_atomically(folder / FILE, json.dumps(document, indent=1).encode(), mode=0o600)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / FILE
+    if not path.is_file():
+        problem = "is not a trace" if folder.exists() else "does not exist"
+        raise SgxtuneError(f"{folder} {problem}", "Name a folder made by `sgxtune record -o`.")
+    try:
+        document = msgspec.convert(json.loads(path.read_bytes()), dict[str, object])
+        if document.get("format") != FORMAT:
+            raise ValueError("it is not sgxtune's")
+        if document.get("version") != VERSION:
+            raise SgxtuneError(
+                f"{folder} has trace format {document.get('version')}, "
+                f"and this sgxtune reads format {VERSION}",
+                "Upgrade sgxtune.",
+            )
+        manifest = msgspec.convert(document, Manifest, str_keys=True)
+        if any(each.image >= len(manifest.images) for each in manifest.enclaves):
+            raise ValueError("an enclave has no image")
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        remedy = "Copy the trace again, or record a new one."
+        raise SgxtuneError(f"{path} is damaged: {error}", remedy) from error
+    return manifest

@@ -1,0 +1,89 @@
+"""Names a trace's calls from EDL files, once each is shown to describe its binary."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sgxtune.edl.model import Call, Interface, Kind
+from sgxtune.edl.search import SearchPath
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.manifest import Edl, Entry, Image, Manifest
+
+_KINDS: tuple[Kind, ...] = ("ecall", "ocall")
+
+
+def with_names(
+    manifest: Manifest, interfaces: Sequence[Interface], search: SearchPath, only: str | None = None
+) -> Manifest:
+    """`only` is the name of the one image that the EDL must describe."""
+    images = list(manifest.images)
+    # An enclave that failed to load, or was never called, says nothing about an EDL.
+    used = [at for at, image in enumerate(images) if image.ocalls is not None]
+    used = [at for at in used if only in (None, images[at].name)]
+    taken: dict[int, Interface] = {}
+    for interface in interfaces if used else ():
+        for at in _images_of(interface, {at: manifest.images[at] for at in used}):
+            if taken.setdefault(at, interface).files[0] != interface.files[0]:
+                raise SgxtuneError(
+                    f"{taken[at].path} and {interface.path} both fit {images[at].name}",
+                    "Pass only that enclave's EDL, or record binaries that are not stripped.",
+                )
+            images[at] = _named(images[at], interface, search)
+    return replace(manifest, images=tuple(images))
+
+
+def _images_of(interface: Interface, images: dict[int, Image]) -> list[int]:
+    problems = {at: disagreement(interface, image) for at, image in images.items()}
+    fitting = [at for at, problem in problems.items() if not problem]
+    if not fitting:
+        details = "; ".join(f"{images[at].name}: {problem}" for at, problem in problems.items())
+        raise SgxtuneError(
+            f"{interface.path} does not describe the enclave that ran ({details})",
+            "Rebuild the application from this EDL, or pass the EDL and the search path that "
+            "its build uses.",
+        )
+    proven = [at for at in fitting if any(each.name for each in images[at].ecalls or ())]
+    if not proven and len({images[at].path for at in fitting}) > 1:
+        raise SgxtuneError(
+            f"{interface.path} could describe any of "
+            + ", ".join(images[at].name for at in fitting),
+            "Their tables have the same shape. Record enclaves that are not stripped.",
+        )
+    return proven or fitting
+
+
+def disagreement(interface: Interface, image: Image) -> str | None:
+    """The first difference between the EDL and what the binaries show, if there is one."""
+    for kind in _KINDS:
+        calls, entries = _calls(interface, kind), image.table(kind)
+        if entries is None:
+            continue
+        for index, (call, entry) in enumerate(zip(calls, entries, strict=False)):
+            if entry.name not in (None, call.name):
+                return f"{kind.upper()} {index} is '{entry.name}' there and '{call.name}' here"
+            if entry.private not in (None, call.private):
+                return f"'{call.name}' is {'private' if entry.private else 'public'} there"
+        if len(calls) != len(entries):
+            return f"it has {len(entries)} {kind.upper()}s and the EDL {len(calls)}"
+    return None
+
+
+def _calls(interface: Interface, kind: Kind) -> tuple[Call, ...]:
+    return interface.ecalls if kind == "ecall" else interface.ocalls
+
+
+def _named(image: Image, interface: Interface, search: SearchPath) -> Image:
+    def entries(kind: Kind) -> tuple[Entry, ...]:
+        return tuple(
+            replace(
+                image.entry(kind, index),
+                name=call.name,
+                private=call.private,
+                calls_back=bool(call.allow),
+            )
+            for index, call in enumerate(_calls(interface, kind))
+        )
+
+    folders = (Path(search.cwd, each).absolute() for each in (*search.folders, Path()))
+    edl = Edl(str(Path(search.cwd, interface.path).absolute()), tuple(map(str, folders)))
+    return replace(image, ecalls=entries("ecall"), ocalls=entries("ocall"), edl=edl)

@@ -1,0 +1,107 @@
+"""Records a command into a trace folder."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sgxtune.edl.model import Interface
+from sgxtune.edl.search import SearchPath
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler import launch, threads
+from sgxtune.profiler.clock import Stopwatch
+from sgxtune.profiler.describe import describe
+from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE
+from sgxtune.profiler.machine import this_machine
+from sgxtune.profiler.manifest import FILE, Manifest, write_manifest
+from sgxtune.profiler.naming import with_names
+
+DEFAULT_MAX_BYTES = 4 << 30
+
+
+def record(
+    target: launch.Target,
+    folder: Path,
+    *,
+    force: bool = False,
+    max_bytes: int = DEFAULT_MAX_BYTES,
+    say: Callable[[str], None] = lambda message: None,
+) -> tuple[Manifest, launch.Outcome]:
+    """Run `target` to its end. If we are killed first, the folder still opens as a trace."""
+    stopwatch = Stopwatch(launch.interposer_library())
+    manifest = Manifest(
+        command=tuple(target.command),
+        working_directory=str((target.cwd or Path()).absolute()),
+        started_unix_ns=stopwatch.started_unix_ns,
+        machine=this_machine(),
+        clock=stopwatch.clock(),
+    )
+    old = _set_aside(folder, force)
+    try:
+        _prepare(folder, manifest, stopwatch.use_tsc, max_bytes)
+        with launch.preloading({**target.env, "SGXTUNE_TRACE": str(folder.absolute())}) as env:
+            outcome = launch.run(replace(target, env=env), say)
+    except (SgxtuneError, OSError):  # nothing ran
+        shutil.rmtree(folder, ignore_errors=True)
+        if old:
+            old.rename(folder)
+        raise
+    if old:
+        shutil.rmtree(old)
+    np.memmap(folder / CONTROL_FILE, CONTROL)["max_bytes"] = 0  # for whatever still runs
+    manifest = replace(
+        manifest,
+        finished=True,
+        exit_status=outcome.exit_status,
+        signal=outcome.signal,
+        left_running=outcome.left_running,
+        duration_ns=stopwatch.elapsed_ns(),
+        clock=stopwatch.clock(),
+    )
+    manifest = describe(folder, manifest)
+    threads.trim(folder, manifest.threads)
+    write_manifest(folder, manifest)
+    for name in (CONTROL_FILE, JOURNAL_FILE):
+        (folder / name).unlink()
+    return manifest, outcome
+
+
+def add_names(
+    folder: Path, manifest: Manifest, interfaces: Sequence[Interface], search: SearchPath
+) -> Manifest:
+    try:
+        named = with_names(manifest, interfaces, search)
+    except SgxtuneError as error:
+        kept = f"The trace in {folder} is kept, with the binaries' own names."
+        raise SgxtuneError(error.message, f"{error.remedy}\n{kept}") from error
+    write_manifest(folder, named)
+    return named
+
+
+def _set_aside(folder: Path, force: bool) -> Path | None:
+    """Moves an old trace out of the way, so that it survives a command that cannot start."""
+    if not os.path.lexists(folder):
+        return None
+    is_folder = folder.is_dir() and not folder.is_symlink()
+    names = [each.name for each in folder.iterdir()] if is_folder else []
+    ours = (FILE, CONTROL_FILE, JOURNAL_FILE)
+    is_trace = is_folder and all(name in ours or THREAD_FILE.fullmatch(name) for name in names)
+    if not is_trace or folder.samefile("."):
+        raise SgxtuneError(f"{folder} exists and is not a trace", "Choose another name for -o.")
+    if names and not force:
+        raise SgxtuneError(f"{folder} exists", "Pass --force to replace it.")
+    return folder.rename(tempfile.mkdtemp(prefix=f".{folder.name}.old-", dir=folder.parent))
+
+
+def _prepare(folder: Path, manifest: Manifest, use_tsc: bool, max_bytes: int) -> None:
+    folder.mkdir(mode=0o700, parents=True)
+    control = np.zeros(1, CONTROL)
+    control["use_tsc"], control["max_bytes"] = use_tsc, max_bytes
+    for name, content in ((CONTROL_FILE, control.tobytes()), (JOURNAL_FILE, b"")):
+        (folder / name).touch(mode=0o600)
+        (folder / name).write_bytes(content)
+    write_manifest(folder, manifest)

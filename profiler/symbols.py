@@ -1,0 +1,84 @@
+"""What the binaries say about calls: edger8r's tables and bridges, and the call sites."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sgxtune.profiler.elf import Binary
+from sgxtune.profiler.manifest import Entry, Site
+
+_ROW_BYTES = 16  # a pointer to the bridge, is_priv, is_switchless and padding
+_TABLE_PREFIX = "ocall_table_"
+
+Address = tuple[Binary | None, int]
+
+
+def ecall_entries(enclave: Binary) -> tuple[Entry, ...] | None:
+    address = enclave.address_of("g_ecall_table")
+    if address is not None:
+        return _ecall_table_at(enclave, address)
+    # Stripped: the table can still be told by its shape, which gives all but the names.
+    found = [
+        table for pointer in enclave.pointers if (table := _ecall_table_at(enclave, pointer - 8))
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _ecall_table_at(enclave: Binary, address: int) -> tuple[Entry, ...] | None:
+    if address in enclave.pointers:
+        return None
+    rows = range(address + 8, address + 8 + enclave.word(address) * _ROW_BYTES, _ROW_BYTES)
+    entries = []
+    for row in rows:
+        flags = enclave.word(row + 8)
+        if row not in enclave.pointers or row + 8 in enclave.pointers or flags & ~0x0101:
+            return None
+        name = _bridge_name((enclave, enclave.pointers[row]), "sgx_")
+        entries.append(Entry(name, private=bool(flags & 1), switchless=bool(flags >> 8)))
+    return tuple(entries) or None
+
+
+def edl_stem(table: Address) -> str | None:
+    return _bridge_name(table, _TABLE_PREFIX)
+
+
+def ocall_entries(
+    stem: str | None, bridges: Sequence[Address], enclave: Binary | None
+) -> tuple[Entry, ...]:
+    calls_back = _calls_back(enclave, len(bridges)) if enclave else None
+    return tuple(
+        Entry(
+            _bridge_name(bridge, f"{stem}_") if stem else None,
+            calls_back=calls_back[index] if calls_back else None,
+        )
+        for index, bridge in enumerate(bridges)
+    )
+
+
+def _calls_back(enclave: Binary, ocalls: int) -> list[bool] | None:
+    """From the enclave's matrix of which ECALLs each OCALL allows."""
+    matrix, table = enclave.address_of("g_dyn_entry_table"), enclave.address_of("g_ecall_table")
+    if matrix is None or table is None or enclave.word(matrix) != ocalls:
+        return None
+    ecalls = enclave.word(table)
+    return [b"\1" in enclave.read(matrix + 8 + row * ecalls, ecalls) for row in range(ocalls)]
+
+
+def _bridge_name(address: Address, prefix: str) -> str | None:
+    """None also where the linker has folded several bridges into one."""
+    binary, offset = address
+    names = {name for name in binary.names_at(offset) if name.startswith(prefix)} if binary else ()
+    return next(iter(names)).removeprefix(prefix) if len(names) == 1 else None
+
+
+def call_site(returns: Sequence[tuple[str, Address]], proxies: set[str]) -> Site | None:
+    """`returns` leads out of sgx_ecall: through a proxy, unless that one made a tail call."""
+    for module, (binary, after_call) in returns:
+        offset = after_call - 1
+        function = binary.function_around(offset) if binary else None
+        line = binary.source_line(offset) if binary else None
+        if function in proxies or (line and line[0].endswith("_u.c")):
+            continue
+        if not module or (function is None and module == returns[0][0] and len(returns) > 1):
+            return None  # with no symbols, a proxy cannot be told from its caller
+        return Site(Path(module).name, offset, function, *(line or ()))
+    return None

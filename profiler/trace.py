@@ -1,0 +1,147 @@
+"""Opens a trace, and streams its calls with their parents in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.format import ECALL, EVENT, OCALL, THREAD_FILE, Route
+from sgxtune.profiler.manifest import Manifest, read_manifest
+
+BATCH_EVENTS = 1 << 16
+NO_PARENT = -1
+
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Thread:
+    file: str
+    pid: int
+    tid: int
+    events: int  # that are there to be read
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive calls of one thread, in the order in which they began.
+
+    `key` identifies a call of one enclave; `split_key` takes it apart. A parent is the enclosing
+    call on the same thread: an OCALL served by a worker has none that can be seen.
+    """
+
+    key: Ints
+    parent_key: Ints  # or NO_PARENT
+    route: NDArray[np.uint8]
+    depth: NDArray[np.uint16]
+    status: NDArray[np.uint16]
+    site: NDArray[np.uint16]
+    start_ns: Ints
+    duration_ns: Ints  # 0 where unfinished
+    finished: NDArray[np.bool_]
+    parent_finished: NDArray[np.bool_]
+
+
+def split_key(key: int) -> tuple[int, int, int]:
+    """The enclave's number, ECALL or OCALL, and the index."""
+    return key >> 18, key >> 16 & 3, key & 0xFFFF
+
+
+class Trace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = read_manifest(folder)
+        if not self.manifest.finished:
+            self.manifest = _recovered(folder, self.manifest)
+        self.threads = tuple(self._thread(*each) for each in self.manifest.threads.items())
+        self.damaged_events = sum(self.manifest.threads.values())
+        self.damaged_events -= sum(thread.events for thread in self.threads)
+
+    def _thread(self, name: str, events: int) -> Thread:
+        match = THREAD_FILE.fullmatch(name)
+        if not match or events < 0:
+            raise SgxtuneError(f"{self.folder} lists a thread file '{name}'", "Record it again.")
+        path = self.folder / name
+        present = path.stat().st_size // EVENT.itemsize if path.is_file() else 0
+        return Thread(name, int(match["pid"]), int(match["tid"]), min(events, present))
+
+    def batches(self, thread: Thread, size: int = BATCH_EVENTS) -> Iterator[Batch]:
+        """Records of kinds that this release does not know are passed over."""
+        ancestors = np.empty(0, EVENT)
+        for first in range(0, thread.events, size):
+            count = min(size, thread.events - first)
+            events = np.fromfile(
+                self.folder / thread.file, EVENT, count, offset=first * EVENT.itemsize
+            )
+            is_call = (events["kind"] == ECALL) | (events["kind"] == OCALL)
+            if not is_call.all():
+                events = events[is_call]
+            if len(events):
+                # As opaque records, which numpy copies many times faster.
+                raw = f"V{EVENT.itemsize}"
+                events = np.concatenate([ancestors.view(raw), events.view(raw)]).view(EVENT)
+                yield self._batch(events, len(ancestors))
+                ancestors = events[_still_open(events["depth"])]
+
+    def _batch(self, events: NDArray[np.void], ancestors: int) -> Batch:
+        key = events["enclave"].astype(np.int64) << 18
+        key |= events["kind"].astype(np.int64) << 16 | events["index"]
+        start, end = (events[each].astype(np.int64) for each in ("start_ticks", "end_ticks"))
+        finished = end != 0
+        parent = _parents(events["depth"])
+        # A call's true parent may have been lost, or begun before a fork.
+        known = (parent != NO_PARENT) & (~finished[parent] | (end[parent] >= start))
+        clock = self.manifest.clock
+        new = slice(ancestors, None)
+        elapsed = np.where(finished, np.maximum(end - start, 0), 0)
+        return Batch(
+            key=key[new],
+            parent_key=np.where(known, key[parent], NO_PARENT)[new],
+            route=np.where(events["route"] > max(Route), Route.UNKNOWN, events["route"]).astype(
+                np.uint8
+            )[new],
+            depth=events["depth"][new],
+            status=events["status"][new],
+            site=events["site"][new],
+            start_ns=_as_ns(start[new] - clock.origin_ticks, clock.ticks_per_ns),
+            duration_ns=_as_ns(elapsed[new], clock.ticks_per_ns),
+            finished=finished[new],
+            parent_finished=(known & finished[parent])[new],
+        )
+
+
+def _as_ns(ticks: Ints, ticks_per_ns: float) -> Ints:
+    # The limit, thirteen days, keeps sums over a damaged file from overflowing.
+    return np.clip(np.rint(ticks / ticks_per_ns), 0, 2**50).astype(np.int64)
+
+
+def _parents(depth: NDArray[np.uint16]) -> Ints:
+    """For each event, the position of the last one before it that is one level up."""
+    count = len(depth)
+    parent = np.full(count, NO_PARENT)
+    if depth.any():
+        order = np.argsort(depth, kind="stable")
+        ranks = depth[order].astype(np.int64) * count + order
+        before = np.searchsorted(ranks, ranks - count) - 1
+        found = (before >= 0) & (ranks[before] // count == ranks // count - 1)
+        parent[order] = np.where(found, order[before], NO_PARENT)
+    return parent
+
+
+def _still_open(depth: NDArray[np.uint16]) -> NDArray[np.bool_]:
+    """The events that later ones may be nested in: those that nothing as shallow follows."""
+    shallowest_after = np.minimum.accumulate(depth[::-1])[::-1][1:]
+    return np.append(depth[:-1] < shallowest_after, True)
+
+
+def _recovered(folder: Path, manifest: Manifest) -> Manifest:
+    """The recorder was killed, or still runs."""
+    from sgxtune.profiler.describe import describe  # pyelftools is slow to import
+
+    try:
+        return describe(folder, manifest)
+    except (LookupError, TypeError, ValueError) as error:
+        raise SgxtuneError(f"{folder} is unfinished and damaged", "Record it again.") from error
