@@ -1,0 +1,58 @@
+"""Switchless efficiency, N * T_et / T_w, after Kim (2021), and the cost of transitions."""
+
+from sgxtune.analyzer.summary import CallSummary, Summary
+from sgxtune.edl.model import Kind
+from sgxtune.platforms import Platform
+
+THRESHOLD = 0.09
+
+# Empty calls in Intel's simulator, for want of a measurement of the recording machine.
+_SIMULATED = Platform(ecall_ns=1550, ocall_ns=810)
+# Below this a duration is mostly the tracer's own.
+_LEAST_WORK_NS = 25
+
+
+class Costs:
+    """Moves a trace from the machine that recorded it to the platform."""
+
+    def __init__(self, summary: Summary, platform: Platform) -> None:
+        self.platform = platform
+        on_hardware = summary.traces[0].manifest.mode == "hardware"
+        self._prior = platform if on_hardware else _SIMULATED
+        # No ECALL is shorter than its transition, so the quickest bound the prior from above.
+        quickest = [
+            time_ns
+            for call in summary.calls
+            if call.kind == "ecall" and call.transitions == call.count and not call.errors
+            if (time_ns := call.durations.quantile(0.01))
+        ]
+        self.recorded_ecall_ns = min([self._prior.ecall_ns, *quickest])
+        recorded = sum(call.transitions * self.recorded_ns(call.kind) for call in summary.calls)
+        self.run_ns = max(summary.thread_ns - recorded, 0) + sum(
+            call.transitions * platform.transition_ns(call.kind) for call in summary.calls
+        )
+
+    def recorded_ns(self, kind: Kind) -> float:
+        return self.recorded_ecall_ns * self._prior.transition_ns(kind) / self._prior.ecall_ns
+
+    def work_ns(self, call: CallSummary) -> float | None:
+        """T_w. An ECALL is timed around its transition, and an OCALL inside it."""
+        if call.mean_ns is None:
+            return None
+        around = self.recorded_ecall_ns if call.kind == "ecall" else 0
+        return max(call.mean_ns - around, _LEAST_WORK_NS)
+
+    def efficiency(self, call: CallSummary, unit: CallSummary) -> float | None:
+        work_ns = self.work_ns(call)
+        transition_ns = self.platform.transition_ns(call.kind)
+        return call.count / unit.count * transition_ns / work_ns if work_ns else None
+
+    def share(self, call: CallSummary, transitions: int) -> float:
+        """Of the run on the platform, taken by this many of the call's transitions."""
+        cost_ns = transitions * self.platform.transition_ns(call.kind)
+        return cost_ns / self.run_ns if self.run_ns else 0.0
+
+    def saving_ns(self, call: CallSummary) -> float:
+        """Against ordinary calls, if a worker takes every one at once."""
+        platform = self.platform
+        return call.count * (platform.transition_ns(call.kind) - platform.switchless_ns(call.kind))

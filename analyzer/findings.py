@@ -1,0 +1,109 @@
+"""What an analysis concludes. The field names are the keys of `analyze --json`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sgxtune.edl.model import Kind
+from sgxtune.platforms import Platform
+from sgxtune.profiler.manifest import Mode, WorkerCounts, Workers
+
+Verdict = Literal["switchless", "ordinary"]
+Rule = Literal[
+    "private",
+    "calls-back",
+    "nested",
+    "synchronisation",
+    "start-up",
+    "blocking",
+    "rare",
+    "inefficient",
+    "no-core",
+    "excluded",
+    "efficient",
+]
+
+
+@dataclass(frozen=True)
+class CallStatistics:
+    """Measured. A time is None where no call finished."""
+
+    name: str
+    kind: Kind
+    enclave: str
+    count: int
+    unfinished: int
+    rate_per_s: float
+    total_ns: int
+    self_ns: int  # without the calls nested in it
+    mean_ns: int | None
+    p50_ns: int | None
+    p99_ns: int | None
+    gap_p50_ns: int | None
+    gap_p99_ns: int | None
+    mean_concurrency: float  # calls in flight
+    peak_threads: int  # that were between their first such call and their last at one time
+    routes: dict[str, int]
+    errors: dict[str, int]  # by SGX status
+    parents: dict[str, int]  # "unknown" where the caller cannot be seen
+    sites: dict[str, int]
+
+
+@dataclass(frozen=True)
+class CallFinding(CallStatistics):
+    """The statistics, and what follows from them on the platform."""
+
+    per_unit: float  # N
+    transition_ns: float  # T_et
+    work_ns: int | None  # T_w
+    efficiency: float | None
+    transition_share: float  # of the run, predicted
+    verdict: Verdict
+    rule: Rule
+    reason: str
+    saved_ns: int  # predicted; 0 for a call that stays ordinary
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The call that marks one unit of synchronous work."""
+
+    name: str
+    enclave: str
+    count: int
+    inferred: bool
+
+
+@dataclass(frozen=True)
+class EnclaveFinding:
+    name: str
+    created: int
+    failed: int
+    destroyed: int
+    mean_creation_ns: int | None
+    workers: Workers | None  # as it ran
+    counts: WorkerCounts | None
+    trusted_workers: int  # recommended
+    untrusted_workers: int
+
+
+@dataclass(frozen=True)
+class Analysis:
+    mode: Mode
+    sdk: str | None
+    command: tuple[str, ...]
+    complete: bool
+    lost_events: int
+    platform: Platform
+    cores: int
+    callers: int  # threads that keep a core busy at one time
+    threshold: float
+    unit: Unit | None
+    active_ns: int
+    recorded_transition_ns: int  # estimated, and taken out of each ECALL's duration for T_w
+    run_ns: int  # the callers' time added up, predicted for the platform
+    transition_share: float  # of that
+    saved_ns: int
+    calls: tuple[CallFinding, ...]  # best first
+    sdk_calls: tuple[CallStatistics, ...]
+    enclaves: tuple[EnclaveFinding, ...]
+    warnings: tuple[str, ...]

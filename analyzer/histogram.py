@@ -1,0 +1,67 @@
+"""Distributions of times in bounded memory: exact below 256 ns, and within 0.4% above."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgxtune.profiler.trace import Ints
+
+_PRECISION_BITS = 7
+_BUCKET_BITS = 13
+_PENDING_LIMIT = 1 << 20
+
+
+def _buckets(times_ns: Ints) -> Ints:
+    shift = np.maximum(np.frexp(times_ns)[1] - _PRECISION_BITS - 1, 0).astype(np.int64)
+    buckets: Ints = (shift << _PRECISION_BITS) + (times_ns >> shift)
+    return buckets
+
+
+def _middles(buckets: Ints) -> Ints:
+    shift = np.maximum((buckets >> _PRECISION_BITS) - 1, 0)
+    return ((buckets - (shift << _PRECISION_BITS)) << shift) + ((1 << shift) >> 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    values_ns: Ints  # ascending
+    counts: Ints
+
+    def quantile(self, share: float) -> int | None:
+        """The least value that at least `share` of the samples do not exceed."""
+        if not len(self.counts):
+            return None
+        running = np.cumsum(self.counts)
+        return int(self.values_ns[np.searchsorted(running, share * running[-1] - 1e-9)])
+
+
+class Histograms:
+    """Many histograms in one sparse table, since most calls fill few buckets."""
+
+    def __init__(self) -> None:
+        self._cells = [np.empty(0, np.int64)]
+        self._counts = [np.empty(0, np.int64)]
+        self._pending = 0
+
+    def add(self, histogram: Ints, times_ns: Ints) -> None:
+        cells, counts = np.unique(
+            histogram << _BUCKET_BITS | _buckets(times_ns), return_counts=True
+        )
+        self._cells.append(cells)
+        self._counts.append(counts)
+        self._pending += len(cells)
+        if self._pending > _PENDING_LIMIT:
+            self._merge()
+
+    def _merge(self) -> None:
+        cells, position = np.unique(np.concatenate(self._cells), return_inverse=True)
+        counts = np.bincount(position, np.concatenate(self._counts)).astype(np.int64)
+        self._cells, self._counts, self._pending = [cells], [counts], 0
+
+    def get(self, histogram: int) -> Distribution:
+        if self._pending:
+            self._merge()
+        cells = self._cells[0]
+        bounds = histogram << _BUCKET_BITS, histogram + 1 << _BUCKET_BITS
+        ours = slice(*np.searchsorted(cells, bounds))
+        return Distribution(_middles(cells[ours] % (1 << _BUCKET_BITS)), self._counts[0][ours])

@@ -1,0 +1,36 @@
+"""A call's measured figures."""
+
+from sgxtune.analyzer.findings import CallStatistics
+from sgxtune.analyzer.summary import CallSummary
+from sgxtune.profiler.format import Route
+
+
+def statistics(call: CallSummary, active_ns: int) -> CallStatistics:
+    return CallStatistics(
+        name=call.name,
+        kind=call.kind,
+        enclave=call.enclave,
+        count=call.count,
+        unfinished=call.unfinished,
+        rate_per_s=call.count * 1e9 / active_ns if active_ns else 0.0,
+        total_ns=call.total_ns,
+        self_ns=max(0, call.total_ns - call.children_ns),
+        mean_ns=None if call.mean_ns is None else round(call.mean_ns),
+        p50_ns=call.durations.quantile(0.5),
+        p99_ns=call.durations.quantile(0.99),
+        gap_p50_ns=call.gaps.quantile(0.5),
+        gap_p99_ns=call.gaps.quantile(0.99),
+        mean_concurrency=call.total_ns / active_ns if active_ns else 0.0,
+        peak_threads=call.peak_threads,
+        routes={route.name.lower(): call.routes[route] for route in Route},
+        errors={f"{status:#06x}": count for status, count in call.errors.most_common()},
+        parents=_parents(call),
+        sites=dict(call.sites.most_common()),
+    )
+
+
+def _parents(call: CallSummary) -> dict[str, int]:
+    """Inside a trusted worker, an OCALL belongs to a switchless ECALL that cannot be seen."""
+    seen = {each.name: count for each, count in call.parents.most_common() if not each.is_runtime}
+    unseen = call.count - sum(seen.values()) if call.kind == "ocall" else 0
+    return seen | {"unknown": unseen} if unseen else seen

@@ -1,0 +1,208 @@
+"""One pass over traces, which leaves a few numbers and two histograms per call."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sgxtune.analyzer.histogram import Distribution, Histograms
+from sgxtune.analyzer.spans import Span, covered_ns, hull, peak_overlap
+from sgxtune.edl.model import Kind
+from sgxtune.edl.safety import SWITCHLESS_ECALLS
+from sgxtune.profiler.format import ECALL, Route
+from sgxtune.profiler.manifest import Entry, Image
+from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Thread, Trace, split_key
+
+# A thread that begins no call for this long is taken not to need a core meanwhile.
+IDLE_NS = 1_000_000
+
+_UNKNOWN_IMAGE = Image("unknown enclave", None)
+
+
+@dataclass(eq=False)
+class CallSummary:
+    number: int
+    enclave: str
+    kind: Kind
+    name: str
+    entry: Entry
+    count: int = 0
+    unfinished: int = 0
+    total_ns: int = 0
+    children_ns: int = 0
+    peak_threads: int = 0
+    routes: Counter[Route] = field(default_factory=Counter)
+    errors: Counter[int] = field(default_factory=Counter)
+    sites: Counter[str] = field(default_factory=Counter)
+    parents: Counter["CallSummary"] = field(default_factory=Counter)
+    children: Counter["CallSummary"] = field(default_factory=Counter)
+    # From its first start to its last end in each enclave, by (trace, enclave number).
+    spans: dict[tuple[int, int], Span] = field(default_factory=dict)
+    durations: Distribution = field(init=False)
+    gaps: Distribution = field(init=False)
+
+    @property
+    def is_runtime(self) -> bool:
+        return Route.RUNTIME in self.routes or self.name in SWITCHLESS_ECALLS
+
+    @property
+    def transitions(self) -> int:
+        return self.count - self.routes[Route.WORKER]
+
+    @property
+    def mean_ns(self) -> float | None:
+        finished = self.count - self.unfinished
+        return self.total_ns / finished if finished else None
+
+
+@dataclass(frozen=True)
+class Summary:
+    traces: tuple[Trace, ...]
+    calls: tuple[CallSummary, ...]  # the application's
+    runtime_calls: tuple[CallSummary, ...]
+    active_ns: int  # while some thread was between its first call and its last
+    thread_ns: int  # the same, added up over the application's threads
+    busy_ns: int  # of which they were not idle
+    peak_threads: int
+
+
+def summarise(traces: Sequence[Trace]) -> Summary:
+    tally = _Tally()
+    for trace in traces:
+        tally.add_trace(trace)
+    calls = [call for call in tally.calls.values() if call.count]
+    for call in calls:
+        call.durations = tally.durations.get(call.number)
+        call.gaps = tally.gaps.get(call.number)
+    return Summary(
+        tuple(traces),
+        calls=tuple(call for call in calls if not call.is_runtime),
+        runtime_calls=tuple(call for call in calls if call.is_runtime),
+        active_ns=tally.active_ns,
+        thread_ns=tally.thread_ns,
+        busy_ns=tally.busy_ns,
+        peak_threads=tally.peak_threads,
+    )
+
+
+def _pairs(first: Ints, second: Ints) -> list[tuple[int, int, int]]:
+    """Each distinct pair of small numbers, with how often it occurs."""
+    pairs, counts = np.unique(first << 32 | second, return_counts=True)
+    return list(zip((pairs >> 32).tolist(), (pairs % 2**32).tolist(), counts.tolist(), strict=True))
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.calls: dict[tuple[str, Kind, str], CallSummary] = {}
+        self.numbered: list[CallSummary] = []
+        self.durations, self.gaps = Histograms(), Histograms()
+        self.active_ns = self.thread_ns = self.busy_ns = self.peak_threads = 0
+        self._trace_number = 0
+
+    def add_trace(self, trace: Trace) -> None:
+        manifest = trace.manifest
+        self._trace_number += 1
+        self._sites = manifest.sites
+        self._images = {each.number: manifest.images[each.image] for each in manifest.enclaves}
+        self._by_key: dict[int, CallSummary] = {}
+        self._thread_spans: dict[CallSummary, list[Span]] = {}
+        callers = [span for thread in trace.threads if (span := self._add_thread(trace, thread))]
+        self.active_ns += covered_ns(callers)
+        self.thread_ns += sum(end - start for start, end in callers)
+        self.peak_threads = max(self.peak_threads, peak_overlap(callers))
+        for call, spans in self._thread_spans.items():
+            call.peak_threads = max(call.peak_threads, peak_overlap(spans))
+
+    def _call(self, key: int) -> CallSummary:
+        if key not in self._by_key:
+            enclave, code, index = split_key(key)
+            kind: Kind = "ecall" if code == ECALL else "ocall"
+            image = self._images.get(enclave, _UNKNOWN_IMAGE)
+            entry = image.entry(kind, index)
+            identity = image.name, kind, entry.name or f"{kind}#{index}"
+            if identity not in self.calls:
+                self.calls[identity] = CallSummary(len(self.numbered), *identity, entry)
+                self.numbered.append(self.calls[identity])
+            self._by_key[key] = self.calls[identity]
+        return self._by_key[key]
+
+    def _add_thread(self, trace: Trace, thread: Thread) -> Span | None:
+        """Returns the thread's span, unless it is one of the SDK's workers."""
+        spans: dict[CallSummary, Span] = {}
+        is_worker, busy_ns, last_start = False, 0, None
+        for batch in trace.batches(thread):
+            if last_start is None:
+                route, kind = batch.route[0], split_key(int(batch.key[0]))[1]
+                is_worker = route == (Route.RUNTIME if kind == ECALL else Route.WORKER)
+                last_start = batch.start_ns[0]
+            steps = np.diff(batch.start_ns, prepend=last_start)
+            busy_ns += int(steps[(steps > 0) & (steps < IDLE_NS)].sum())
+            last_start = batch.start_ns[-1]
+            self._add_batch(batch, spans)
+        for call, span in spans.items():
+            self._thread_spans.setdefault(call, []).append(span)
+        if is_worker or not spans:
+            return None
+        self.busy_ns += busy_ns
+        return min(start for start, _ in spans.values()), max(end for _, end in spans.values())
+
+    def _add_batch(self, batch: Batch, spans: dict[CallSummary, Span]) -> None:
+        order = np.argsort(batch.key, kind="stable")
+        key, start, duration = batch.key[order], batch.start_ns[order], batch.duration_ns[order]
+        finished, end = batch.finished[order], start + duration
+        firsts = np.flatnonzero(np.diff(key, prepend=-1))
+        sizes = np.diff(firsts, append=len(key))
+        keys = key[firsts].tolist()
+        calls = [self._call(each) for each in keys]
+        number = np.repeat([call.number for call in calls], sizes)
+
+        # A gap runs from the end of one call to the start of the same call on the same thread.
+        previous_end = np.roll(end, 1)
+        previous_end[firsts] = [spans[call][1] if call in spans else -1 for call in calls]
+        follows = previous_end >= 0
+        self.gaps.add(number[follows], np.maximum(start - previous_end, 0)[follows])
+        self.durations.add(number[finished], duration[finished])
+
+        columns = (
+            sizes,
+            np.add.reduceat(~finished, firsts, dtype=np.int64),
+            np.add.reduceat(duration, firsts, dtype=np.float64),
+            start[firsts],
+            np.maximum.reduceat(end, firsts),
+        )
+        rows = zip(keys, calls, *(column.tolist() for column in columns), strict=True)
+        for each_key, call, count, unfinished, total_ns, first_ns, last_ns in rows:
+            call.count += count
+            call.unfinished += unfinished
+            call.total_ns += int(total_ns)
+            spans[call] = hull(spans.get(call), (first_ns, last_ns))
+            enclave = self._trace_number, split_key(each_key)[0]
+            call.spans[enclave] = hull(call.spans.get(enclave), (first_ns, last_ns))
+
+        in_order = np.empty_like(number)
+        in_order[order] = number
+        self._add_labels(batch, in_order)
+        self._add_nesting(batch, in_order)
+
+    def _add_labels(self, batch: Batch, number: Ints) -> None:
+        for call, route, count in _pairs(number, batch.route.astype(np.int64)):
+            self.numbered[call].routes[Route(route)] += count
+        failed = batch.status != 0
+        for call, status, count in _pairs(number[failed], batch.status[failed].astype(np.int64)):
+            self.numbered[call].errors[status] += count
+        for call, site, count in _pairs(number, batch.site.astype(np.int64)):
+            if site in self._sites:
+                self.numbered[call].sites[str(self._sites[site])] += count
+
+    def _add_nesting(self, batch: Batch, number: Ints) -> None:
+        nested = batch.parent_key != NO_PARENT
+        keys, position = np.unique(batch.parent_key[nested], return_inverse=True)
+        parents = [self._call(key) for key in keys.tolist()]
+        # An unfinished parent has no duration to take its children's from.
+        times = np.bincount(position, (batch.duration_ns * batch.parent_finished)[nested])
+        for parent, time_ns in zip(parents, times.tolist(), strict=True):
+            parent.children_ns += int(time_ns)
+        for at, child, count in _pairs(position, number[nested]):
+            parents[at].children[self.numbered[child]] += count
+            self.numbered[child].parents[parents[at]] += count
