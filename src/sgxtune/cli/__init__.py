@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from sgxtune import __version__
+from sgxtune.cli.options import say
 from sgxtune.errors import SgxtuneError
 
 COMMANDS = ("demo", "doctor", "record", "analyze", "apply", "edl")
@@ -34,7 +35,7 @@ class _Commands(click.Group):
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        click.echo(f"sgxtune: error: {message}", err=True)
+        say(f"sgxtune: error: {message}")
         sys.exit(BAD_INPUT)
 
 

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from sgxtune.edl.search import SearchPath
+from sgxtune.text import printable
 
 _Result = TypeVar("_Result")
 
@@ -35,3 +37,28 @@ def edl_search_options(command: Callable[..., _Result]) -> Callable[..., _Result
         return command(*args, search=SearchPath.from_flags(include_dirs, search_paths), **kwargs)
 
     return with_search
+
+
+PATH = click.Path(path_type=Path)
+
+# Everything after the first word of the command is the command's, with or without `--`.
+WRAPS_COMMAND = {"allow_interspersed_args": False}
+
+edl_option = click.option(
+    "--edl",
+    "edls",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="An enclave's EDL, to name its calls. Repeat it for several enclaves.",
+)
+platform_option = click.option(
+    "--platform",
+    metavar="PLATFORM",
+    help="The machine that the advice is for: a built-in name or a platform file.",
+)
+
+
+def say(message: str) -> None:
+    """Progress and diagnostics go to stderr."""
+    click.echo("\n".join(map(printable, message.split("\n"))), err=True)

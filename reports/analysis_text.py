@@ -1,0 +1,121 @@
+"""An analysis, for the terminal."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from sgxtune.analyzer.findings import Analysis, CallStatistics
+from sgxtune.reports.terminal import plain, print_table, table
+from sgxtune.text import counted, duration, figure, percent
+
+_MODES = {
+    "hardware": "on SGX hardware",
+    "simulation": "in Intel's simulation mode",
+    "emulator": "on sgxtune's emulator",
+    "unknown": "on an unknown runtime",
+}
+_WIDE_COLUMNS = 130
+
+
+def print_analysis(out: Console, analysis: Analysis) -> None:
+    for label, text in _heading(analysis):
+        out.print(plain(f"{label:<10}", "bold") + plain(text))
+    if analysis.calls:
+        _print_measured(out, analysis)
+        _print_verdicts(out, analysis)
+    out.print()
+    for warning in analysis.warnings:
+        out.print(plain("Warning: ", "bold yellow") + plain(warning))
+    out.print(plain(conclusion(analysis), "bold"))
+
+
+def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    platform, unit = analysis.platform, analysis.unit
+    sdk = f", SDK {analysis.sdk}" if analysis.sdk else ""
+    calls = counted(sum(call.count for call in analysis.calls), "call")
+    yield "Command", shlex.join(analysis.command)
+    yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {duration(analysis.active_ns)}"
+    costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
+    yield "Platform", f"{platform.name}: {costs} ({platform.source})"
+    yield "Cores", f"{analysis.cores}, of which callers keep {analysis.callers} busy (--cores)"
+    if unit:
+        source = "inferred; --unit names another" if unit.inferred else "as given"
+        yield "Unit", f"one {unit.name}, of {unit.count:,} ({source})"
+    for enclave in analysis.enclaves:
+        if workers := enclave.workers:
+            text = f"{workers.trusted_workers} trusted and {workers.untrusted_workers} untrusted"
+            if counts := enclave.counts:
+                text += (
+                    f"; served {counts.ecalls_processed:,} ECALLs, missed {counts.ecalls_missed:,}"
+                    f"; served {counts.ocalls_processed:,} OCALLs, missed {counts.ocalls_missed:,}"
+                )
+            yield "Workers", f"{enclave.name}: {text}"
+    if analysis.sdk_calls:
+        own = ", ".join(f"{call.count:,} {call.name}" for call in analysis.sdk_calls)
+        yield "SDK's own", own
+
+
+def _name(analysis: Analysis, call: CallStatistics) -> str:
+    return f"{call.enclave}: {call.name}" if len(analysis.enclaves) > 1 else call.name
+
+
+def _print_measured(out: Console, analysis: Analysis) -> None:
+    calls = analysis.calls
+    columns = {
+        "Call": [_name(analysis, call) for call in calls],
+        ">Count": [f"{call.count:,}" for call in calls],
+        ">Per s": [figure(call.rate_per_s) for call in calls],
+        ">Total": [duration(call.total_ns) for call in calls],
+        ">Self": [duration(call.self_ns) for call in calls],
+        ">Mean": [duration(call.mean_ns) for call in calls],
+        ">p50": [duration(call.p50_ns) for call in calls],
+        ">p99": [duration(call.p99_ns) for call in calls],
+        ">Gap p50": [duration(call.gap_p50_ns) for call in calls],
+        ">Threads": [str(call.peak_threads) for call in calls],
+    }
+    if any(call.routes["worker"] for call in calls):
+        columns[">By worker"] = [percent(call.routes["worker"] / call.count) for call in calls]
+    title = "Measured"
+    if out.width < _WIDE_COLUMNS:
+        title += " (more in a wider terminal, or with --json)"
+        for header in (">Per s", ">Self", ">Mean", ">Gap p50", ">Threads"):
+            del columns[header]
+    out.print(f"\n{title}", style="bold")
+    print_table(out, table(list(columns), zip(*columns.values(), strict=True)))
+
+
+def _print_verdicts(out: Console, analysis: Analysis) -> None:
+    wide = out.width >= _WIDE_COLUMNS
+    rows: Iterator[Sequence[str | Text]] = (
+        (
+            _name(analysis, call),
+            *([call.kind.upper(), figure(call.per_unit), duration(call.work_ns)] if wide else []),
+            *([figure(call.efficiency), percent(call.transition_share)] if wide else []),
+            duration(call.saved_ns or None),
+            plain(call.verdict, "bold green" if call.verdict == "switchless" else ""),
+            call.reason,
+        )
+        for call in analysis.calls
+    )
+    details = ["Kind", ">Per unit", ">Work", ">Efficiency", ">In transitions"] if wide else []
+    out.print()
+    out.print(plain(f"Predicted for {analysis.platform.name}", "bold"))
+    print_table(out, table(["Call", *details, ">Saves", "Verdict", "Reason"], rows))
+
+
+def conclusion(analysis: Analysis) -> str:
+    if not analysis.calls:
+        return "No calls to judge."
+    share = (
+        f"On {analysis.platform.name}, transitions take {percent(analysis.transition_share)} "
+        f"of a predicted {duration(analysis.run_ns)}."
+    )
+    chosen = [call for call in analysis.calls if call.verdict == "switchless"]
+    if not chosen:
+        return f"{share} Change nothing: no call would gain from being switchless."
+    return (
+        f"{share} Making {counted(len(chosen), 'call')} switchless saves up to "
+        f"{duration(analysis.saved_ns)}."
+    )

@@ -1,0 +1,43 @@
+"""What every terminal report shares."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sgxtune.text import printable
+
+# Into a file or a pipe nothing is wrapped, so that a row stays one line for grep.
+_UNLIMITED = 100_000
+
+
+def console() -> Console:
+    width = None if sys.stdout.isatty() else _UNLIMITED
+    return Console(width=width, markup=False, highlight=False, emoji=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """A header that starts with '>' marks a column of numbers."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        if header.startswith(">"):
+            grid.add_column(header[1:], justify="right", no_wrap=True)
+        else:
+            grid.add_column(header, overflow="fold")
+    for row in rows:
+        grid.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    return grid
+
+
+def print_table(out: Console, grid: Table) -> None:
+    for line in out.render_lines(grid, pad=False):
+        text = Text.assemble(*((part.text, part.style or "") for part in line))
+        text.rstrip()
+        out.print(text)

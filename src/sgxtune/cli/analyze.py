@@ -1,0 +1,72 @@
+"""`sgxtune analyze`: a verdict per call, and a plan."""
+
+from pathlib import Path
+
+import click
+
+from sgxtune.cli.options import PATH, edl_option, edl_search_options, platform_option, say
+from sgxtune.edl.search import SearchPath
+from sgxtune.text import counted
+
+
+@click.command("analyze", epilog="Example: sgxtune analyze run.trace --cores 8 -o sgxtune.toml")
+@click.argument("folders", metavar="TRACE...", type=PATH, nargs=-1, required=True)
+@platform_option
+@click.option(
+    "--cores",
+    type=click.IntRange(1, 4096),
+    metavar="N",
+    help="Cores in production. Default: those of --platform, else of the recorded run.",
+)
+@click.option(
+    "--unit", metavar="CALL", help="The call that marks a unit of work. Default: inferred."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+@click.option("-o", "--output", type=PATH, metavar="PLAN", help="Write or update this plan.")
+@click.option("--enclave", metavar="NAME", help="The enclave to plan for, if there are several.")
+@edl_option
+@edl_search_options
+def command(
+    folders: tuple[Path, ...],
+    platform: str | None,
+    cores: int | None,
+    unit: str | None,
+    as_json: bool,
+    output: Path | None,
+    enclave: str | None,
+    edls: tuple[Path, ...],
+    search: SearchPath,
+) -> None:
+    """Rank the calls in a trace, and say which should be switchless."""
+    from sgxtune import platforms
+    from sgxtune.analyzer.analysis import analyze
+    from sgxtune.edl.reader import read_interface
+    from sgxtune.profiler.naming import with_names
+    from sgxtune.profiler.trace import Trace
+    from sgxtune.reports import terminal
+    from sgxtune.reports.analysis_json import analysis_json
+    from sgxtune.reports.analysis_text import print_analysis
+    from sgxtune.tuner.recommend import Planner
+
+    if enclave and not output:
+        raise click.UsageError("--enclave picks the enclave to plan for, so it needs -o.")
+    target = platforms.find_platform(platform or platforms.DEFAULT)
+    traces = [Trace(folder) for folder in folders]
+    interfaces = [read_interface(edl, search) for edl in edls]
+    for trace in traces:
+        trace.manifest = with_names(trace.manifest, interfaces, search)
+    planner = Planner(output, traces, enclave) if output else None
+    analysis = analyze(
+        traces,
+        target,
+        cores=cores or (target.cores if platform else None),
+        unit=unit,
+        excluded=planner.excluded if planner else {},
+    )
+    if as_json:
+        click.echo(analysis_json(analysis))
+    else:
+        print_analysis(terminal.console(), analysis)
+    if planner:
+        plan = planner.write(analysis)
+        say(f"Wrote {output}, with {counted(len(plan.switchless.calls), 'switchless call')}.")

@@ -1,0 +1,97 @@
+"""`sgxtune demo`: the whole job on a bundled application."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import click
+
+from sgxtune.cli.options import PATH, say
+from sgxtune.errors import SgxtuneError
+from sgxtune.sdk import has_simulation, sdk_folder
+
+_MARKER = ".sgxtune-demo"
+_EDL = "Enclave/Enclave.edl"
+
+
+@click.command("demo", epilog="Example: sgxtune demo -o /tmp/demo")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="DIR",
+    default="sgxtune-demo",
+    show_default=True,
+    help="Where to leave the patched project.",
+)
+@click.option("--force", is_flag=True, help="Replace DIR if it holds an earlier demo.")
+@click.pass_context
+def command(context: click.Context, output: Path, force: bool) -> None:
+    """Build, record, analyse and patch a small key-value store.
+
+    Uses Intel's SDK in simulation mode if it is installed, and else a built-in emulator.
+    """
+    from sgxtune.bench_apps.projects import copy_app
+
+    if not shutil.which("make"):
+        raise SgxtuneError(
+            "the demo needs make", "On Debian or Ubuntu: apt install build-essential"
+        )
+    _clear(output, force)
+    copy_app("kvstore", output)
+    (output / _MARKER).touch()
+    sdk = sdk_folder().absolute()
+    os.chdir(output)
+    _use_sdk(sdk)
+
+    def sgxtune(*words: str) -> None:
+        say(f"\n$ sgxtune {' '.join(words)}")
+        status = 0
+        try:
+            context.find_root().command.main(list(words), "sgxtune")
+        except SystemExit as end:
+            status = int(end.code or 0)
+        if status:
+            context.exit(status)
+
+    _make()
+    sgxtune("record", "-o", "kvstore.trace", "--edl", _EDL, "--", "./app")
+    sgxtune("analyze", "kvstore.trace", "--platform", "xeon-e-2186g", "-o", "sgxtune.toml")
+    sgxtune("apply", "sgxtune.toml", "--dry-run")
+    sgxtune("apply", "sgxtune.toml")
+    say(f"\nThe patched project is in {output}.")
+
+
+def _clear(folder: Path, force: bool) -> None:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if not (folder / _MARKER).exists():
+        raise SgxtuneError(f"{folder} exists and is not a demo", "Choose another folder with -o.")
+    if not force:
+        raise SgxtuneError(f"{folder} holds an earlier demo", "Pass --force to replace it.")
+    for entry in folder.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+
+
+def _use_sdk(sdk: Path) -> None:
+    from sgxtune.bench_apps import emulator
+
+    if has_simulation(sdk):
+        say(f"Using the SDK at {sdk}, in simulation mode.")
+    else:
+        say("Intel's SDK was not found, so the demo runs on sgxtune's emulator.")
+        sdk = emulator.install(Path("emulator"))
+    # Relative where it can be, because a colon in the folder's name would split the list.
+    libraries = os.path.relpath(sdk / "lib64") if sdk.is_relative_to(Path.cwd()) else sdk / "lib64"
+    os.environ |= {"SGX_SDK": str(sdk), "SGX_MODE": "SIM", "LD_LIBRARY_PATH": str(libraries)}
+
+
+def _make() -> None:
+    say("\n$ make")
+    result = subprocess.run(["make"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if result.returncode:
+        raise SgxtuneError(f"the build failed:\n{result.stdout}", "`sgxtune doctor` may say why.")

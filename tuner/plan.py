@@ -1,0 +1,112 @@
+"""The plan, sgxtune.toml: which calls of one enclave are switchless, and with what workers."""
+
+import os
+from collections.abc import MutableMapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomlkit
+from msgspec import Meta
+from tomlkit.items import Array
+
+from sgxtune.edl.search import SearchPath
+from sgxtune.errors import Location, SgxtuneError
+from sgxtune.files import write_atomically
+from sgxtune.settings import Settings
+
+VERSION = 1
+
+WorkerCount = Annotated[int, Meta(ge=0, le=256)]
+FileName = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+@dataclass(frozen=True)
+class Switchless:
+    calls: tuple[str, ...] = ()
+    never: tuple[str, ...] = ()  # left as they are, by `analyze` and by `apply`
+    trusted_workers: WorkerCount | None = None  # None: one, if a call needs it
+    untrusted_workers: WorkerCount | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Paths are relative to the plan's folder."""
+
+    edl: FileName
+    version: Annotated[int, Meta(ge=1)] = VERSION
+    search_path: tuple[FileName, ...] = ()
+    switchless: Switchless = field(default_factory=Switchless)
+
+
+@dataclass(frozen=True)
+class PlanFile:
+    plan: Plan
+    settings: Settings
+
+    @property
+    def root(self) -> Path:
+        return self.settings.path.parent
+
+    @property
+    def search(self) -> SearchPath:
+        return SearchPath(tuple(map(Path, self.plan.search_path)), self.root)
+
+    def locate(self, *words: str) -> Location:
+        return self.settings.locate(*words)
+
+
+def read_plan(path: Path) -> PlanFile:
+    if not path.is_file():
+        raise SgxtuneError(f"{path} is not a file", "Write a plan with `sgxtune analyze -o`.")
+    settings = Settings.read(path, "plan", VERSION)
+    return PlanFile(settings.convert(Plan), settings)
+
+
+def existing_plan(path: Path) -> PlanFile | None:
+    """The plan to be rewritten, if there is one. Any other file there is an error."""
+    return read_plan(path) if os.path.lexists(path) and path.stat().st_size else None
+
+
+def write_plan(path: Path, plan: Plan) -> None:
+    """Changes only the values that differ, so that comments and layout stay."""
+    old = existing_plan(path)
+    document = old.settings.document if old else tomlkit.document()
+    if not old:
+        document.add(
+            tomlkit.comment("Carry this out with `sgxtune apply`. Your comments are kept.")
+        )
+        document["version"] = VERSION
+    _update(document, plan, old.plan if old else Plan(""))
+    text = tomlkit.dumps(document)
+    if old and "\r\n" in old.settings.text:
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    write_atomically(path, text.encode())
+
+
+def _update(table: MutableMapping[str, Any], new: Any, old: Any) -> None:
+    for name in (each.name for each in fields(new)):
+        value, before = getattr(new, name), getattr(old, name)
+        if isinstance(value, Switchless):
+            table.setdefault(name, tomlkit.table())
+            table[name].setdefault("calls", tomlkit.array())
+            _update(table[name], value, before)
+        elif value == before:
+            continue
+        elif value is None:
+            del table[name]
+        elif isinstance(value, tuple):
+            table.setdefault(name, tomlkit.array())
+            _update_array(table[name], value)
+        else:
+            table[name] = value
+
+
+def _update_array(array: Array, values: tuple[str, ...]) -> None:
+    is_new = not array and "#" not in array.as_string()
+    for position in reversed(range(len(array))):
+        if array[position] not in values:
+            del array[position]
+    array.extend([value for value in values if value not in array])
+    if is_new and len(values) > 2:
+        array.multiline(True)

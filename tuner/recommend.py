@@ -1,0 +1,110 @@
+"""Turns an analysis into the plan for one enclave."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sgxtune.analyzer.findings import Analysis
+from sgxtune.edl.reader import read_interface
+from sgxtune.edl.search import SearchPath
+from sgxtune.errors import SgxtuneError, did_you_mean
+from sgxtune.profiler.manifest import Image, Manifest
+from sgxtune.profiler.naming import disagreement, with_names
+from sgxtune.profiler.trace import Trace
+from sgxtune.sdk import sdk_folder
+from sgxtune.tuner.plan import Plan, PlanFile, existing_plan, write_plan
+
+_SEARCH_DEPTH = 4
+
+
+class Planner:
+    """Picks the enclave and its EDL before the analysis, whose calls then have the EDL's names."""
+
+    def __init__(self, path: Path, traces: Sequence[Trace], enclave: str | None) -> None:
+        self._path = path
+        self._root = path.parent.resolve(strict=True)
+        old = existing_plan(path)
+        self._image = _choose_image(traces[0].manifest, enclave, old)
+        self._plan = old.plan if old else self._new_plan()
+        search = SearchPath(tuple(map(Path, self._plan.search_path)), self._root)
+        interface = read_interface(Path(self._plan.edl), search)
+        for trace in traces:
+            trace.manifest = with_names(trace.manifest, [interface], search, self._image.name)
+        # The SDK's own EDL files are shared by every project, so `apply` does not edit them.
+        self._fixed = {
+            call.name: f"it is declared in {call.location.path.name}, outside the project"
+            for call in interface.calls
+            if not call.location.path.resolve().is_relative_to(self._root)
+        }
+
+    @property
+    def excluded(self) -> dict[tuple[str, str], str]:
+        """Why the plan cannot have a call, by its enclave and name."""
+        never = dict.fromkeys(self._plan.switchless.never, "the plan lists it under `never`")
+        return {(self._image.name, name): why for name, why in (self._fixed | never).items()}
+
+    def _new_plan(self) -> Plan:
+        edl = self._image.edl
+        if edl and Path(edl.path).is_file() and Path(edl.path).resolve().is_relative_to(self._root):
+            return _plan_for(self._root, Path(edl.path), edl.search_path)
+        return _plan_for(self._root, _find_edl(self._root, self._image), ())
+
+    def write(self, analysis: Analysis) -> Plan:
+        enclave = next(each for each in analysis.enclaves if each.name == self._image.name)
+        calls = [call for call in analysis.calls if call.enclave == enclave.name]
+        switchless = replace(
+            self._plan.switchless,
+            calls=tuple(call.name for call in calls if call.verdict == "switchless"),
+            trusted_workers=enclave.trusted_workers,
+            untrusted_workers=enclave.untrusted_workers,
+        )
+        plan = replace(self._plan, switchless=switchless)
+        write_plan(self._path, plan)
+        return plan
+
+
+def _choose_image(manifest: Manifest, wanted: str | None, old: PlanFile | None) -> Image:
+    if manifest.why_empty:
+        raise SgxtuneError(f"no plan can come of an empty trace: {manifest.why_empty}")
+    images = [image for image in manifest.images if image.ocalls is not None]
+    names = [image.name for image in images]
+    if wanted:
+        images = [each for each in images if wanted in (each.name, each.path, each.stem)]
+    elif len(images) > 1 and old:
+        interface = read_interface(Path(old.plan.edl), old.search)
+        images = [each for each in images if not disagreement(interface, each)]
+    elif len(images) > 1:
+        images = [each for each in images if each.edl] or images
+    if len(images) != 1:
+        remedy = f"A plan is for one enclave. Pass --enclave with one of: {', '.join(names)}."
+        if wanted:
+            message = f"'{wanted}' does not name one enclave of this trace"
+            raise SgxtuneError(message, did_you_mean(wanted, names, remedy))
+        raise SgxtuneError(f"the trace has calls into {len(names)} enclaves", remedy)
+    return images[0]
+
+
+def _find_edl(root: Path, image: Image) -> Path:
+    stem = Path(image.edl.path).stem if image.edl else image.stem
+    patterns = (f"{'*/' * depth}{stem or '*'}.edl" for depth in range(_SEARCH_DEPTH))
+    found = [path for pattern in patterns for path in sorted(root.glob(pattern))]
+    if len(found) != 1:
+        raise SgxtuneError(
+            f"cannot tell which EDL under {root} describes {image.name}",
+            "Write the plan in the project's root folder, and name the EDL with --edl.",
+        )
+    return found[0]
+
+
+def _plan_for(root: Path, edl: Path, folders: tuple[str, ...]) -> Plan:
+    """Keeps only the folders that an import was found in, so that the plan suits any clone."""
+    edl = edl.resolve()
+    imported = read_interface(edl, SearchPath(tuple(map(Path, folders)))).files[1:]
+    usual = (root, (sdk_folder() / "include").resolve())
+    needed = [
+        os.path.relpath(folder, root)
+        for folder in dict.fromkeys(Path(each).resolve() for each in folders)
+        if folder not in usual and any(file.is_relative_to(folder) for file in imported)
+    ]
+    return Plan(os.path.relpath(edl, root), search_path=tuple(needed))
