@@ -49,7 +49,7 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
         .depth = saturated(outer.depth),
         .index = saturated((uint32_t)index),
         .enclave = enclave ? enclave->number : 0,
-        .site = site_of(__builtin_frame_address(0)),
+        .site = site_of(__builtin_frame_address(0), (unsigned)index),
     });
     nesting = (struct nesting){outer.depth + 1, EVENT_ECALL};
     worker_thread.ecall_missed = false;
@@ -62,7 +62,7 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
     else if (watched && index >= 0 && status != SGX_ERROR_ENCLAVE_LOST &&
              status != SGX_ERROR_INVALID_ENCLAVE_ID)
         route = ROUTE_WORKER;
-    writer_finish(&ticket, route, saturated(status));
+    writer_finish(ticket, route, saturated(status));
     worker_thread.ecall_missed = outer_missed;
     nesting = outer;
     return status;
@@ -107,7 +107,7 @@ sgx_status on_ocall(void *ms, long unused_2, long unused_3, unsigned thunk)
 
     sgx_status status = target.bridge(ms);
 
-    writer_finish(&ticket, route, saturated(status));
+    writer_finish(ticket, route, saturated(status));
     nesting = outer;
     return status;
 }

@@ -50,3 +50,9 @@ struct __attribute__((packed)) event {
 };
 
 _Static_assert(sizeof(struct event) == 28, "the trace format fixes an event's size");
+
+/* A live thread's newest events, which belong at position `first` of its file. */
+struct window {
+    uint64_t first;
+    struct event events[];
+};

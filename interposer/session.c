@@ -61,12 +61,22 @@ __attribute__((constructor)) void session_start(void)
     pthread_once(&once, start_once);
 }
 
+static bool path_of(const char *name, char path[static PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
+}
+
 int session_open(const char *name, int flags)
 {
     char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
-        return -1;
-    return open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
+    return path_of(name, path) ? open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+}
+
+void session_remove(const char *name)
+{
+    char path[PATH_MAX];
+    if (path_of(name, path))
+        unlink(path);
 }
 
 bool session_may_write(uint64_t file_size)

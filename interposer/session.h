@@ -6,6 +6,8 @@
 
 #include "format.h"
 
+#define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
+
 /* NULL when nothing is being recorded. */
 extern struct control *control;
 extern bool use_tsc;
@@ -15,6 +17,7 @@ void session_start(void);
 
 /* Opens a file of the trace. Nothing is kept open: daemons close and reuse descriptors. */
 int session_open(const char *name, int flags);
+void session_remove(const char *name);
 
 /* Writing past `ulimit -f` would kill the target with SIGXFSZ. */
 bool session_may_write(uint64_t file_size);

@@ -1,21 +1,19 @@
 /*
  * sgx_ecall returns into a generated proxy, so the place of interest is one frame further up.
  * Unwinding costs microseconds; it is done once per proxy, to learn where that proxy keeps its
- * own return address. From then on a site costs two table look-ups and one load.
+ * own return address. From then on a site costs a few loads.
  */
 #include "sites.h"
 
 #include <unwind.h>
 
 #include "journal.h"
-#include "session.h"
 
 #define TABLE_BITS 15
 #define MAX_PROBES 16
 #define MAX_PROXY_FRAME_BYTES 2048
 
-/* A rule is one of these, or the size of the proxy's frame in bytes. */
-enum { RULE_NONE = 1, RULE_FRAME_POINTER = 2 };
+PER_THREAD struct recent_site recent_sites[RECENT_SITES];
 
 /* Insert-only, so it needs no lock: `value` stays 0 until the rest can be trusted. */
 struct entry {
@@ -97,21 +95,19 @@ static __attribute__((noinline)) uint32_t name_site(struct entry *entry, const v
     return (uint32_t)site;
 }
 
-uint16_t site_of(void *const *frame)
+uint16_t site_look_up(void *const *frame, struct recent_site *recent)
 {
-    void *inner = frame[1], *outer = NULL;
+    const void *inner = frame[1];
     struct entry *claimed = NULL;
     uint32_t rule = look_up(rules, (uintptr_t)inner, 0, &claimed);
     if (claimed)
         rule = learn_rule(claimed, frame);
-    if (rule == RULE_FRAME_POINTER)
-        outer = ((void *const *)frame[0])[1];
-    else if (rule > RULE_FRAME_POINTER)
-        outer = frame[1 + rule / sizeof(void *)];
+    const void *outer = outer_return(frame, rule);
 
     claimed = NULL;
     uint32_t site = look_up(sites, (uintptr_t)inner, (uintptr_t)outer, &claimed);
     if (claimed)
         site = name_site(claimed, inner, outer);
-    return site <= UINT16_MAX ? (uint16_t)site : 0;
+    *recent = (struct recent_site){inner, outer, rule, site <= UINT16_MAX ? (uint16_t)site : 0};
+    return recent->site;
 }

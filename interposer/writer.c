@@ -3,82 +3,139 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/file.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The least that is a whole number of both pages and events. */
-#define SMALLEST_WINDOW_BYTES (1024 * sizeof(struct event))
-#define LARGEST_WINDOW_BYTES (64 * SMALLEST_WINDOW_BYTES)
+/* Windows double, so that brief threads stay small and busy ones seldom make system calls. */
+#define FEWEST_EVENTS 512
+#define MOST_EVENTS 32768
+#define WINDOW_BYTES(events) (sizeof(struct window) + (events) * sizeof(struct event))
 #define LOSSES_BETWEEN_RETRIES 16384
 
 PER_THREAD struct writer writer;
 static pthread_key_t thread_exit;
 
-static int open_file(int flags)
+struct file_name {
+    char text[64];
+};
+
+static struct file_name name_of(const char *prefix)
 {
-    char name[64];
-    snprintf(name, sizeof name, "thread-%u-%d-%u", writer.file, getpid(), writer.thread_id);
-    return session_open(name, O_RDWR | flags);
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, "%s-%u-%d-%u", prefix, writer.file, getpid(),
+             writer.thread_id);
+    return name;
 }
 
-static size_t window_bytes(void)
+static int create(const char *prefix)
 {
-    return (size_t)((uintptr_t)writer.end - (uintptr_t)writer.window);
+    int fd = session_open(name_of(prefix).text, O_RDWR | O_CREAT);
+    if (fd >= 0)
+        fchmod(fd, 0600); /* whatever the target's umask */
+    return fd;
 }
 
-static void unmap(void)
+/* Blocks are reserved first: a store to a mapped page with none would be SIGBUS on a full disk. */
+static enum loss_cause reserve(int fd, uint64_t offset, uint64_t bytes)
 {
-    if (writer.window)
-        munmap(writer.window, window_bytes());
-    writer.generation++;
-}
-
-static enum loss_cause map_window(int fd, uint64_t offset, size_t bytes)
-{
+    if (fd < 0)
+        return LOSS_FILE_ACCESS;
     enum loss_cause cause = session_reserve(fd, bytes, offset + bytes);
-    if (cause)
-        return cause;
-    /* A store to a page with no block behind it would be SIGBUS on a full disk. */
-    struct event *window = MAP_FAILED;
-    if (posix_fallocate(fd, (off_t)offset, (off_t)bytes) == 0)
-        window = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
-    if (window == MAP_FAILED) {
+    if (!cause && posix_fallocate(fd, (off_t)offset, (off_t)bytes) != 0) {
         session_release(bytes);
-        return LOSS_DISK_FULL;
+        cause = LOSS_DISK_FULL;
     }
-    unmap();
-    writer.window = writer.next = window;
-    writer.end = window + bytes / sizeof *window;
-    writer.window_offset = offset;
-    return 0;
+    return cause;
 }
 
-static enum loss_cause grow(void)
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+static enum loss_cause map_window(void)
+{
+    int fd = create("window");
+    enum loss_cause cause = reserve(fd, 0, WINDOW_BYTES(FEWEST_EVENTS));
+    if (!cause) {
+        void *window =
+            mmap(NULL, WINDOW_BYTES(MOST_EVENTS), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (window == MAP_FAILED) {
+            session_release(WINDOW_BYTES(FEWEST_EVENTS));
+            cause = LOSS_DISK_FULL;
+        } else {
+            writer.window = window;
+            writer.capacity = FEWEST_EVENTS;
+        }
+    }
+    close_if_open(fd);
+    return cause;
+}
+
+static void grow_window(void)
+{
+    int fd = session_open(name_of("window").text, O_RDWR);
+    if (!reserve(fd, WINDOW_BYTES(writer.capacity), writer.capacity * sizeof(struct event)))
+        writer.capacity *= 2;
+    close_if_open(fd);
+}
+
+static size_t bytes_up_to(const struct event *event)
+{
+    return (size_t)(event - writer.window->events) * sizeof *event;
+}
+
+static bool copy_window(int fd)
+{
+    size_t bytes = bytes_up_to(writer.next);
+    uint64_t offset = writer.first * sizeof(struct event);
+    return fd >= 0 && session_may_write(offset + bytes) &&
+           pwrite(fd, writer.window->events, bytes, (off_t)offset) == (ssize_t)bytes;
+}
+
+/* At every step, the long file up to `first` and then the window hold each event once. */
+static void empty_window(void)
+{
+    writer.window->events[0].kind = EVENT_NONE;
+    keep_order();
+    writer.window->first = writer.first += (uint64_t)(writer.next - writer.window->events);
+    keep_order();
+    memset(writer.window->events, 0, bytes_up_to(writer.next));
+    writer.next = writer.end = NULL;
+}
+
+/* Room in the long file is reserved before the window fills, so what is recorded is kept. */
+static enum loss_cause make_room(void)
 {
     if (!writer.file) {
         writer.file = (uint32_t)atomic_fetch_add(&control->last_thread, 1) + 1;
         writer.thread_id = (uint32_t)syscall(SYS_gettid);
         pthread_setspecific(thread_exit, &writer);
     }
-    int fd = open_file(writer.window ? 0 : O_CREAT);
-    if (fd < 0)
-        return LOSS_FILE_ACCESS;
-    /* The mapping keeps this lock, and the launcher trims no file that is locked. */
-    flock(fd, LOCK_SH);
-    if (!writer.window)
-        fchmod(fd, 0600); /* whatever the target's umask */
-
-    /* Windows double, so that brief threads stay small and busy ones seldom come here. */
-    uint64_t offset = writer.window_offset + window_bytes();
-    size_t bytes = writer.window ? 2 * window_bytes() : SMALLEST_WINDOW_BYTES;
-    enum loss_cause cause =
-        map_window(fd, offset, bytes < LARGEST_WINDOW_BYTES ? bytes : LARGEST_WINDOW_BYTES);
-    if (cause && writer.window)
-        cause = map_window(fd, offset, SMALLEST_WINDOW_BYTES);
-    close(fd);
+    enum loss_cause cause = writer.window ? 0 : map_window();
+    if (cause)
+        return cause;
+    int fd = writer.next ? session_open(name_of("thread").text, O_RDWR) : create("thread");
+    if (writer.next && copy_window(fd)) {
+        empty_window();
+        if (writer.capacity < MOST_EVENTS)
+            grow_window();
+    }
+    if (writer.next)
+        cause = fd < 0 ? LOSS_FILE_ACCESS : LOSS_DISK_FULL;
+    /* Near the cap or the disk's end, part of a window may still fit. */
+    for (size_t events = writer.capacity; !writer.next && events >= FEWEST_EVENTS; events /= 2) {
+        cause = reserve(fd, writer.first * sizeof(struct event), events * sizeof(struct event));
+        if (!cause) {
+            writer.next = writer.window->events;
+            writer.end = writer.next + events;
+        }
+    }
+    close_if_open(fd);
     return cause;
 }
 
@@ -88,7 +145,7 @@ bool writer_advance(void)
         writer.losses_before_retry--;
     } else {
         UNNOTICED;
-        writer.cause = grow();
+        writer.cause = make_room();
         if (!writer.cause)
             return true;
         writer.losses_before_retry = LOSSES_BETWEEN_RETRIES;
@@ -97,53 +154,54 @@ bool writer_advance(void)
     return false;
 }
 
-void writer_finish_unmapped(const struct ticket *ticket, uint8_t route, uint16_t status,
-                            uint64_t end_ticks)
+void writer_finish_copied(uint64_t position, uint8_t route, uint16_t status, uint64_t end_ticks)
 {
-    if (ticket->file != writer.file)
-        return; /* begun before a fork: the parent finishes it */
     UNNOTICED;
     struct event event;
-    bool stored = false;
-    int fd = session_may_write(ticket->offset + sizeof event) ? open_file(0) : -1;
-    if (fd >= 0) {
-        if (pread(fd, &event, sizeof event, (off_t)ticket->offset) == sizeof event) {
-            event.route = route;
-            event.status = status;
-            event.end_ticks = end_ticks;
-            stored = pwrite(fd, &event, sizeof event, (off_t)ticket->offset) == sizeof event;
-        }
-        close(fd);
+    uint64_t offset = position * sizeof event;
+    int fd = session_open(name_of("thread").text, O_RDWR);
+    bool stored = fd >= 0 && session_may_write(offset + sizeof event) &&
+                  pread(fd, &event, sizeof event, (off_t)offset) == sizeof event;
+    if (stored) {
+        event.route = route;
+        event.status = status;
+        event.end_ticks = end_ticks;
+        stored = pwrite(fd, &event, sizeof event, (off_t)offset) == sizeof event;
     }
+    close_if_open(fd);
     if (!stored)
         session_count_loss(LOSS_FILE_ACCESS, 0);
 }
 
-static void forget_file(void)
+static void forget_files(void)
 {
-    unmap();
-    writer = (struct writer){.generation = writer.generation};
+    if (writer.window)
+        munmap(writer.window, WINDOW_BYTES(MOST_EVENTS));
+    writer = (struct writer){0};
 }
 
-/* Gives back the unused tail. A later destructor that makes an ECALL starts another file. */
-static void close_file(void *unused)
+/* Gives back the unused space. A later destructor that makes an ECALL starts another file. */
+static void close_files(void *unused)
 {
     (void)unused;
     UNNOTICED;
     writer.busy = true;
     keep_order();
-    size_t spare = (size_t)((uintptr_t)writer.end - (uintptr_t)writer.next);
-    int fd = spare ? open_file(0) : -1;
-    if (fd >= 0) {
-        if (ftruncate(fd, (off_t)(writer.window_offset + window_bytes() - spare)) == 0)
-            session_release(spare);
-        close(fd);
+    if (writer.next) {
+        size_t used = bytes_up_to(writer.next);
+        int fd = session_open(name_of("thread").text, O_RDWR);
+        if (copy_window(fd) &&
+            ftruncate(fd, (off_t)(writer.first * sizeof(struct event) + used)) == 0) {
+            session_remove(name_of("window").text);
+            session_release(WINDOW_BYTES(writer.capacity) + bytes_up_to(writer.end) - used);
+        }
+        close_if_open(fd);
     }
-    forget_file();
+    forget_files();
 }
 
 bool writer_start(void)
 {
-    return pthread_key_create(&thread_exit, close_file) == 0 &&
-           pthread_atfork(NULL, NULL, forget_file) == 0;
+    return pthread_key_create(&thread_exit, close_files) == 0 &&
+           pthread_atfork(NULL, NULL, forget_files) == 0;
 }

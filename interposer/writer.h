@@ -1,37 +1,36 @@
-/* Each thread's events, stored straight into a mapped window of its own file. */
+/*
+ * Each thread stores its events in a small mapped file, the window, which outlives a kill. A full
+ * window is copied to the thread's long file and used again: mapping fresh pages of the long file
+ * would cost more in page faults than all the rest of tracing.
+ */
 #pragma once
 
 #include "session.h"
 
-#define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
-
 struct writer {
     struct event *next;
     struct event *end;
-    struct event *window;
-    uint64_t window_offset;
-    uint32_t generation; /* changes whenever the window is unmapped */
-    uint32_t file;       /* 0 until the thread has one */
+    struct window *window;
+    uint64_t first;    /* as in the window */
+    uint32_t file;     /* 0 until the thread has one */
+    uint32_t capacity; /* events that the window has blocks for */
     uint32_t thread_id;
     uint32_t losses_before_retry;
     enum loss_cause cause;
-    volatile bool busy; /* a signal handler that makes an ECALL must not move the window */
+    volatile bool busy; /* a signal handler that makes an ECALL must not empty the window */
 };
 
 extern PER_THREAD struct writer writer;
 
 /* How to find a call's event again when it returns. */
 struct ticket {
-    struct event *event; /* NULL when the call was not recorded */
-    uint64_t offset;
-    uint32_t generation;
-    uint32_t file;
+    uint64_t position;
+    uint32_t file; /* 0 when the call was not recorded */
 };
 
 bool writer_start(void);
 bool writer_advance(void);
-void writer_finish_unmapped(const struct ticket *ticket, uint8_t route, uint16_t status,
-                            uint64_t end_ticks);
+void writer_finish_copied(uint64_t position, uint8_t route, uint16_t status, uint64_t end_ticks);
 
 static inline void keep_order(void)
 {
@@ -50,35 +49,39 @@ static inline struct ticket writer_begin(struct event call)
     keep_order();
     if (writer.next != writer.end || writer_advance()) {
         struct event *event = writer.next++;
-        uint64_t offset = writer.window_offset + (uint64_t)(event - writer.window) * sizeof *event;
-        ticket = (struct ticket){event, offset, writer.generation, writer.file};
-        uint8_t kind = call.kind;
-        call.kind = EVENT_NONE;
-        *event = call;
-        keep_order(); /* any page fault is taken before the clock starts */
+        ticket.position = writer.first + (uint64_t)(event - writer.window->events);
+        ticket.file = writer.file;
+        /* The rest is zero already. Any page fault is taken here, before the clock starts. */
+        event->route = call.route;
+        event->depth = call.depth;
+        event->index = call.index;
+        event->enclave = call.enclave;
+        event->site = call.site;
         event->start_ticks = ticks();
         keep_order();
-        event->kind = kind;
+        event->kind = call.kind;
     }
     keep_order();
     writer.busy = false;
     return ticket;
 }
 
-static inline void writer_finish(const struct ticket *ticket, uint8_t route, uint16_t status)
+static inline void writer_finish(struct ticket ticket, uint8_t route, uint16_t status)
 {
-    if (!ticket->event)
+    /* A call begun before a fork is the parent's to finish. */
+    if (!ticket.file || ticket.file != writer.file)
         return;
     uint64_t end_ticks = ticks();
     writer.busy = true;
     keep_order();
-    if (ticket->generation == writer.generation) {
-        ticket->event->route = route;
-        ticket->event->status = status;
+    if (ticket.position >= writer.first) {
+        struct event *event = &writer.window->events[ticket.position - writer.first];
+        event->route = route;
+        event->status = status;
         keep_order();
-        ticket->event->end_ticks = end_ticks;
+        event->end_ticks = end_ticks;
     } else {
-        writer_finish_unmapped(ticket, route, status, end_ticks);
+        writer_finish_copied(ticket.position, route, status, end_ticks);
     }
     keep_order();
     writer.busy = false;

@@ -8,6 +8,7 @@ import numpy as np
 CONTROL_FILE = "control"
 JOURNAL_FILE = "journal"
 THREAD_FILE = re.compile(r"thread-(?P<number>\d+)-(?P<pid>\d+)-(?P<tid>\d+)")
+WINDOW_FILE = re.compile(r"window-\d+-\d+-\d+")
 
 EVENT = np.dtype(
     [
@@ -22,6 +23,8 @@ EVENT = np.dtype(
         ("end_ticks", "<u8"),
     ]
 )
+
+WINDOW_HEADER_BYTES = 8  # the position of the events that follow
 
 CONTROL = np.dtype(
     [

@@ -15,7 +15,7 @@ from sgxtune.errors import SgxtuneError
 from sgxtune.profiler import launch, threads
 from sgxtune.profiler.clock import Stopwatch
 from sgxtune.profiler.describe import describe
-from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE
+from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE, WINDOW_FILE
 from sgxtune.profiler.machine import this_machine
 from sgxtune.profiler.manifest import FILE, Manifest, write_manifest
 from sgxtune.profiler.naming import with_names
@@ -62,8 +62,8 @@ def record(
         duration_ns=stopwatch.elapsed_ns(),
         clock=stopwatch.clock(),
     )
+    threads.absorb_windows(folder)
     manifest = describe(folder, manifest)
-    threads.trim(folder, manifest.threads)
     write_manifest(folder, manifest)
     for name in (CONTROL_FILE, JOURNAL_FILE):
         (folder / name).unlink()
@@ -89,7 +89,9 @@ def _set_aside(folder: Path, force: bool) -> Path | None:
     is_folder = folder.is_dir() and not folder.is_symlink()
     names = [each.name for each in folder.iterdir()] if is_folder else []
     ours = (FILE, CONTROL_FILE, JOURNAL_FILE)
-    is_trace = is_folder and all(name in ours or THREAD_FILE.fullmatch(name) for name in names)
+    is_trace = is_folder and all(
+        name in ours or THREAD_FILE.fullmatch(name) or WINDOW_FILE.fullmatch(name) for name in names
+    )
     if not is_trace or folder.samefile("."):
         raise SgxtuneError(f"{folder} exists and is not a trace", "Choose another name for -o.")
     if names and not force:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sgxtune.errors import SgxtuneError
 from sgxtune.profiler.format import ECALL, EVENT, OCALL, THREAD_FILE, Route
 from sgxtune.profiler.manifest import Manifest, read_manifest
+from sgxtune.profiler.threads import ThreadFile
 
 BATCH_EVENTS = 1 << 16
 NO_PARENT = -1
@@ -64,18 +65,14 @@ class Trace:
         match = THREAD_FILE.fullmatch(name)
         if not match or events < 0:
             raise SgxtuneError(f"{self.folder} lists a thread file '{name}'", "Record it again.")
-        path = self.folder / name
-        present = path.stat().st_size // EVENT.itemsize if path.is_file() else 0
+        present = ThreadFile(self.folder / name).count
         return Thread(name, int(match["pid"]), int(match["tid"]), min(events, present))
 
     def batches(self, thread: Thread, size: int = BATCH_EVENTS) -> Iterator[Batch]:
         """Records of kinds that this release does not know are passed over."""
-        ancestors = np.empty(0, EVENT)
+        file, ancestors = ThreadFile(self.folder / thread.file), np.empty(0, EVENT)
         for first in range(0, thread.events, size):
-            count = min(size, thread.events - first)
-            events = np.fromfile(
-                self.folder / thread.file, EVENT, count, offset=first * EVENT.itemsize
-            )
+            events = file.read(first, min(first + size, thread.events))
             is_call = (events["kind"] == ECALL) | (events["kind"] == OCALL)
             if not is_call.all():
                 events = events[is_call]

@@ -1,13 +1,16 @@
 """Builds and runs SGX projects on either runtime."""
 
+import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from sgxtune.bench_apps.projects import copy_app
 
 TIMEOUT_S = 120
+SGXTUNE = (sys.executable, "-m", "sgxtune")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,19 @@ def run(sdk: Sdk, folder: Path, *command: str | Path) -> subprocess.CompletedPro
     return subprocess.run(
         command, cwd=folder, env=sdk.env, capture_output=True, text=True, timeout=TIMEOUT_S
     )
+
+
+def sgxtune(sdk: Sdk, folder: Path, *words: str | Path) -> subprocess.CompletedProcess[str]:
+    """Run the real command line. Whatever its status, it must not end in a traceback."""
+    result = run(sdk, folder, *SGXTUNE, *words)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def analysis_of(sdk: Sdk, trace: Path, *options: str | Path) -> dict:
+    result = sgxtune(sdk, trace.parent, "analyze", trace, "--json", *options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
 
 
 def make(sdk: Sdk, folder: Path, *args: str) -> None:

@@ -1,6 +1,7 @@
 """The command line. Commands import what is heavy when they run, so that help stays quick."""
 
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -43,3 +44,5 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Profile an Intel SGX application, get a verdict per call, and patch its EDL."""
+    # numpy's idle threads would spin beside the target. Not in os.environ, which targets get.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
