@@ -1,5 +1,6 @@
 """Turns the journal into the manifest, while the binaries are still at hand."""
 
+import shutil
 import stat
 from collections import Counter
 from dataclasses import replace
@@ -14,6 +15,8 @@ from sgxtune.profiler.format import CONTROL, CONTROL_FILE, LOSS_CAUSES
 from sgxtune.profiler.journal import Note, read_journal
 from sgxtune.profiler.manifest import Enclave, Image, Manifest, Mode, Site, WorkerCounts, Workers
 from sgxtune.profiler.threads import count_events
+
+_NOT_STARTED = 127  # the status of a shell or loader that cannot find what it needs
 
 
 def describe(folder: Path, manifest: Manifest) -> Manifest:
@@ -43,6 +46,9 @@ class _Run:
         self._manifest = manifest
         self._notes = notes
         self._binaries = binaries
+        self._starts: dict[int, list[Note]] = {}
+        for note in self._all("process"):
+            self._starts.setdefault(note["pid"], []).append(note)
 
     def _all(self, kind: str) -> list[Note]:
         return self._notes.get(kind, [])
@@ -55,7 +61,10 @@ class _Run:
         return self._binaries.get(path, self._manifest.started_unix_ns + self._time_ns(note))
 
     def _addresses(self, note: Note, key: str) -> list[symbols.Address]:
-        return [(self._binary(path, note), offset) for path, offset in note[key]]
+        # A library may be replaced long before its first call, so count from the program's start.
+        starts = self._starts.get(note["pid"], ())
+        start = next((each for each in reversed(starts) if each["ticks"] <= note["ticks"]), note)
+        return [(self._binary(path, start), offset) for path, offset in note[key]]
 
     def mode(self) -> Mode:
         for note in self._all("runtime"):
@@ -81,7 +90,7 @@ class _Run:
             binary = self._binary(path, note) if path else None
             table = tables.get(number)
             file = (path, binary)
-            identity = (file, str(table["table"])) if table else file
+            identity = (file, str(table["table"]), len(table["bridges"])) if table else file
             if identity not in positions:
                 positions[identity] = len(images)
                 positions.setdefault(file, len(images))
@@ -108,11 +117,14 @@ class _Run:
     def _image(self, path: str | None, binary: Binary | None, table: Note | None) -> Image:
         stem = symbols.edl_stem(self._addresses(table, "table")[0]) if table else None
         bridges = self._addresses(table, "bridges") if table else None
+        ecalls = symbols.ecall_entries(binary) if binary else None
+        if table:
+            ecalls = symbols.named_by_proxies(ecalls, self._addresses(table, "table")[0])
         return Image(
             name=Path(path).name if path else f"{stem or 'enclave'} (from memory)",
             path=path,
             stem=stem,
-            ecalls=symbols.ecall_entries(binary) if binary else None,
+            ecalls=ecalls,
             ocalls=None if bridges is None else symbols.ocall_entries(stem, bridges, binary),
         )
 
@@ -121,8 +133,11 @@ class _Run:
             f"{prefix}{entry.name}"
             for image in images
             for entry in image.ecalls or ()
+            if entry.name
             for prefix in ("", f"{image.stem}_")
         }
+        for table in {self._addresses(note, "table")[0] for note in self._all("table")}:
+            proxies.update(symbols.proxies(table))
         found = {}
         for note in self._all("site"):
             modules = (path for path, _ in note["returns"])
@@ -149,6 +164,11 @@ class _Run:
                 )
         if not programs:
             return self._why_not_loaded()
+        if self._manifest.exit_status == _NOT_STARTED:
+            return (
+                f"the command ended with status {_NOT_STARTED}: a program or a shared library was "
+                "not found. Make it work without sgxtune first, and check LD_LIBRARY_PATH."
+            )
         return (
             "no enclave was created. If the command does create one, it does so in a statically "
             "linked program, in one started without LD_PRELOAD (as by sudo, env -i, docker or "
@@ -157,7 +177,8 @@ class _Run:
 
     def _why_not_loaded(self) -> str:
         name = self._manifest.command[0]
-        program = Path(self._manifest.working_directory, name)
+        found = name if "/" in name else shutil.which(name) or name
+        program = Path(self._manifest.working_directory, found)
         if program.is_file() and program.stat().st_mode & (stat.S_ISUID | stat.S_ISGID):
             return f"{name} is set-user-ID or set-group-ID, so it ignores LD_PRELOAD. Use a copy."
         binary = self._binaries.get(str(program), self._manifest.started_unix_ns)

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
-from functools import cached_property
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-from elftools.common.exceptions import DWARFError, ELFError
 from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
@@ -21,6 +21,32 @@ _SYMBOL = np.dtype(
 )
 _RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<u8")])
 _R_X86_64_RELATIVE = 8
+_STB_LOCAL, _STT_FUNC, _STT_FILE = 0, 2, 4
+_PF_X = 1
+# The two ways to load an address: lea from %rip, and in a fixed-address program mov.
+_LEA = re.compile(rb"(?=[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4}))", re.DOTALL)
+_LEA_BYTES = 7
+_MOV_TO_EDX = b"\xba"
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _if_damaged(fallback: Any) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    """The loader ignores sections, so a program with corrupt ones runs and deserves its trace."""
+
+    def decorate(read: Callable[_P, _T]) -> Callable[_P, _T]:
+        @wraps(read)
+        def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+            try:
+                return read(*args, **kwargs)
+            except Exception:  # pyelftools raises nearly every kind on bad input
+                result: _T = fallback
+                return result
+
+        return guarded
+
+    return decorate
 
 
 class Binary:
@@ -28,10 +54,12 @@ class Binary:
         self._file: Any = file
 
     @property
+    @_if_damaged(False)
     def is_static(self) -> bool:
         return not any(self._file.iter_segments("PT_INTERP"))
 
     @cached_property
+    @_if_damaged((np.empty(0, _SYMBOL), b""))
     def _symbol_table(self) -> tuple[NDArray[np.void], bytes]:
         section = self._file.get_section_by_name(".symtab")
         section = section or self._file.get_section_by_name(".dynsym")
@@ -40,19 +68,57 @@ class Binary:
         symbols = np.frombuffer(section.data(), _SYMBOL)
         return symbols[symbols["section"] != 0], section.stringtable.data()
 
+    def _string(self, at: int) -> str:
+        strings = self._symbol_table[1]
+        return strings[at : max(at, strings.find(b"\0", at))].decode(errors="replace")
+
     def _names(self, chosen: NDArray[np.bool_]) -> list[str]:
-        symbols, strings = self._symbol_table
-        names = (strings[at : strings.find(b"\0", at)] for at in symbols["name"][chosen].tolist())
+        names = map(self._string, self._symbol_table[0]["name"][chosen].tolist())
         # Optimisers append such things as .cold and .lto_priv.0.
-        return [name.decode(errors="replace").partition(".")[0] for name in names if name]
+        return [base for name in names if (base := name.partition(".")[0])]
+
+    def source_file_of(self, address: int) -> str | None:
+        """Of a static variable: local symbols follow the name of their file."""
+        symbols = self._symbol_table[0]
+        is_local = symbols["info"] >> 4 == _STB_LOCAL
+        for at in np.flatnonzero(is_local & (symbols["value"] == address) & (symbols["size"] > 0)):
+            files = symbols["name"][:at][symbols["info"][:at] == _STT_FILE]
+            return self._string(int(files[-1])) if len(files) else None
+        return None
+
+    def functions_using(self, address: int) -> dict[str, bytes]:
+        """The code of each function that takes this address, by name."""
+        symbols = self._symbol_table[0]
+        is_function = symbols["info"] & 0xF == _STT_FUNC
+        found = {}
+        for use in self._uses_of(address):
+            inside = is_function & self._covering(use)
+            for name, symbol in zip(self._names(inside), symbols[inside], strict=False):
+                found[name] = self.read(int(symbol["value"]), int(symbol["size"]))
+        return found
+
+    def _uses_of(self, address: int) -> Iterator[int]:
+        for start, data in self._code:
+            for lea in _LEA.finditer(data):
+                distance = int.from_bytes(lea[1], "little", signed=True)
+                if start + lea.start() + _LEA_BYTES + distance == address:
+                    yield start + lea.start()
+            if self._file["e_type"] == "ET_EXEC" and address < 1 << 32:
+                mov = re.escape(_MOV_TO_EDX + address.to_bytes(4, "little"))
+                yield from (start + each.start() for each in re.finditer(mov, data))
+
+    def _covering(self, address: int) -> NDArray[np.bool_]:
+        symbols = self._symbol_table[0]
+        inside: NDArray[np.bool_] = symbols["value"] <= address
+        inside &= address < symbols["value"] + symbols["size"]
+        return inside
 
     def names_at(self, address: int) -> list[str]:
         return self._names(self._symbol_table[0]["value"] == address)
 
     def function_around(self, address: int) -> str | None:
-        symbols = self._symbol_table[0]
-        inside = (symbols["value"] <= address) & (address < symbols["value"] + symbols["size"])
-        return next(iter(self._names(inside)), None)
+        is_function = self._symbol_table[0]["info"] & 0xF == _STT_FUNC
+        return next(iter(self._names(is_function & self._covering(address))), None)
 
     def address_of(self, name: str) -> int | None:
         symbols, strings = self._symbol_table
@@ -63,12 +129,21 @@ class Binary:
         return None
 
     @cached_property
-    def _segments(self) -> list[tuple[int, bytes]]:
-        return [(each["p_vaddr"], each.data()) for each in self._file.iter_segments("PT_LOAD")]
+    @_if_damaged([])
+    def _segments(self) -> list[tuple[int, bytes, int]]:
+        loaded = self._file.iter_segments("PT_LOAD")
+        return [(each["p_vaddr"], each.data(), each["p_flags"]) for each in loaded]
+
+    @cached_property
+    def _code(self) -> list[tuple[int, bytes]]:
+        return [(start, data) for start, data, flags in self._segments if flags & _PF_X]
+
+    def is_code(self, address: int) -> bool:
+        return any(start <= address < start + len(data) for start, data in self._code)
 
     def read(self, address: int, size: int) -> bytes:
         """Empty unless the file holds all of them."""
-        for start, data in self._segments:
+        for start, data, _ in self._segments:
             if start <= address and address + size <= start + len(data):
                 return data[address - start : address - start + size]
         return b""
@@ -77,6 +152,7 @@ class Binary:
         return int.from_bytes(self.read(address, 8), "little")
 
     @cached_property
+    @_if_damaged({})
     def pointers(self) -> dict[int, int]:
         """What each pointer that the loader fills in will point at, by its own address."""
         found: dict[int, int] = {}
@@ -87,18 +163,21 @@ class Binary:
         return found
 
     @cached_property
+    @_if_damaged(None)
     def _dwarf(self) -> Any:
         has_debug_info = self._file.get_section_by_name(".debug_info")
         return self._file.get_dwarf_info(follow_links=False) if has_debug_info else None
 
+    @_if_damaged(None)
     def source_line(self, address: int) -> tuple[str, int] | None:
-        with contextlib.suppress(DWARFError, ELFError, KeyError, IndexError, AssertionError):
-            for unit in self._units_near(address):
-                if found := _line_in(self._dwarf.line_program_for_CU(unit), address):
-                    return found
+        for unit in self._units_near(address):
+            program = self._dwarf.line_program_for_CU(unit)
+            if program and (found := _line_in(program, address)):
+                return found
         return None
 
     @cached_property
+    @_if_damaged(None)
     def _ranges(self) -> Any:
         return self._dwarf.get_aranges()
 
@@ -111,9 +190,11 @@ class Binary:
 
 
 def _line_in(program: Any, address: int) -> tuple[str, int] | None:
-    previous = None
+    previous, discarded = None, False
     for state in (entry.state for entry in program.get_entries() if entry.state):
-        if previous and previous.address <= address < state.address:
+        if previous is None:
+            discarded = state.address == 0  # where the linker leaves the functions it dropped
+        elif not discarded and previous.line and previous.address <= address < state.address:
             first = 0 if program["version"] >= 5 else 1
             file = program["file_entry"][previous.file - first]
             folder = program["include_directory"][file.dir_index - first] if file.dir_index else b""
@@ -127,17 +208,15 @@ class Binaries(contextlib.ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._open: dict[str, Binary] = {}
+        self._open: dict[str, Binary | None] = {}
 
+    @_if_damaged(None)
     def get(self, path: str, used_unix_ns: int) -> Binary | None:
-        try:
-            if not Path(path).is_file() or Path(path).stat().st_ctime_ns > used_unix_ns:
-                return None
-            if path not in self._open:
-                file = ELFFile(self.enter_context(Path(path).open("rb")))  # noqa: SIM115
-                if file.elfclass != 64:
-                    return None
-                self._open[path] = Binary(file)
-        except (OSError, ELFError):
+        if not Path(path).is_file() or Path(path).stat().st_ctime_ns > used_unix_ns:
             return None
+        if path not in self._open:
+            self._open[path] = None  # a bad file is not opened again for each address
+            file = ELFFile(self.enter_context(Path(path).open("rb")))  # noqa: SIM115
+            if file.elfclass == 64 and file.little_endian:
+                self._open[path] = Binary(file)
         return self._open[path]

@@ -19,7 +19,8 @@ def read_journal(folder: Path) -> dict[str, list[Note]]:
                 note = _as_file_names(json.loads(line))
             except ValueError:
                 continue
-            notes.setdefault(note["kind"], []).append(note)
+            if isinstance(note, dict) and isinstance(note.get("kind"), str):
+                notes.setdefault(note["kind"], []).append(note)
     return notes
 
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from pathlib import Path
 
 from sgxtune.profiler.manifest import Machine
@@ -10,7 +11,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def cpu_info() -> dict[str, str]:
-    first = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
+    first = _read(Path("/proc/cpuinfo")).split("\n\n")[0]
     fields = (line.partition(":") for line in first.splitlines())
     return {key.strip(): value.strip() for key, _, value in fields}
 
@@ -29,22 +30,23 @@ def this_machine() -> Machine:
 def quota_cpus(membership: str, root: Path) -> float | None:
     """The tightest CPU quota of our cgroup and its ancestors, in either cgroup version."""
     quotas = []
-    for line in membership.splitlines():
-        _, controllers, group = line.split(":", 2)
+    for controllers, group in re.findall(r"^\d+:([^:\n]*):(.*)$", membership, re.MULTILINE):
         if controllers and "cpu" not in controllers.split(","):
             continue
+        # Some systems mount version 1's cpu,cpuacct only as cpu.
+        mount = root / controllers if (root / controllers).is_dir() else root / "cpu"
         relative = Path(group.lstrip("/"))
         for ancestor in (relative, *relative.parents):
-            folder = root / controllers / ancestor
+            folder = mount / ancestor
             files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
             limit = " ".join(_read(folder / name) for name in files).split()
-            if len(limit) == 2 and limit[0].isdigit():
+            if len(limit) == 2 and all(each.isdecimal() and int(each) for each in limit):
                 quotas.append(int(limit[0]) / int(limit[1]))
     return min(quotas, default=None)
 
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""

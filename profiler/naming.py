@@ -35,21 +35,32 @@ def with_names(
 def _images_of(interface: Interface, images: dict[int, Image]) -> list[int]:
     problems = {at: disagreement(interface, image) for at, image in images.items()}
     fitting = [at for at, problem in problems.items() if not problem]
+    stem = Path(interface.path).stem
+    namesakes = [at for at, image in images.items() if image.stem == stem]
+    if namesakes:
+        # The host says whose EDL this is: another enclave of the same shape must not take it.
+        fitting = [at for at in fitting if at in namesakes] or [
+            at for at in fitting if _has_names(images[at])
+        ]
     if not fitting:
-        details = "; ".join(f"{images[at].name}: {problem}" for at, problem in problems.items())
+        details = "; ".join(f"{images[at].name}: {text}" for at, text in problems.items() if text)
         raise SgxtuneError(
             f"{interface.path} does not describe the enclave that ran ({details})",
             "Rebuild the application from this EDL, or pass the EDL and the search path that "
             "its build uses.",
         )
-    proven = [at for at in fitting if any(each.name for each in images[at].ecalls or ())]
-    if not proven and len({images[at].path for at in fitting}) > 1:
+    proven = [at for at in fitting if _has_names(images[at])]
+    if not proven and len({images[at].path or at for at in fitting}) > 1:
         raise SgxtuneError(
             f"{interface.path} could describe any of "
             + ", ".join(images[at].name for at in fitting),
             "Their tables have the same shape. Record enclaves that are not stripped.",
         )
     return proven or fitting
+
+
+def _has_names(image: Image) -> bool:
+    return any(each.name for each in image.ecalls or ())
 
 
 def disagreement(interface: Interface, image: Image) -> str | None:
@@ -59,12 +70,18 @@ def disagreement(interface: Interface, image: Image) -> str | None:
         if entries is None:
             continue
         for index, (call, entry) in enumerate(zip(calls, entries, strict=False)):
-            if entry.name not in (None, call.name):
+            # With edger8r's --use-prefix, that is how the host names its proxies.
+            if entry.name not in (None, call.name, f"{image.stem}_{call.name}"):
                 return f"{kind.upper()} {index} is '{entry.name}' there and '{call.name}' here"
+        # A table known only by the host's proxies lacks those that the linker dropped.
+        may_be_longer = kind == "ecall" and all(entry.private is None for entry in entries)
+        if len(calls) < len(entries) or (len(calls) > len(entries) and not may_be_longer):
+            return f"it has {len(entries)} {kind.upper()}s and the EDL {len(calls)}"
+        for call, entry in zip(calls, entries, strict=False):
             if entry.private not in (None, call.private):
                 return f"'{call.name}' is {'private' if entry.private else 'public'} there"
-        if len(calls) != len(entries):
-            return f"it has {len(entries)} {kind.upper()}s and the EDL {len(calls)}"
+            if entry.calls_back not in (None, bool(call.allow)):
+                return f"'{call.name}' has {'an' if entry.calls_back else 'no'} allow list there"
     return None
 
 

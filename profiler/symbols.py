@@ -1,6 +1,10 @@
 """What the binaries say about calls: edger8r's tables and bridges, and the call sites."""
 
+import functools
+import re
+import subprocess
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sgxtune.profiler.elf import Binary
@@ -8,6 +12,9 @@ from sgxtune.profiler.manifest import Entry, Site
 
 _ROW_BYTES = 16  # a pointer to the bridge, is_priv, is_switchless and padding
 _TABLE_PREFIX = "ocall_table_"
+_GLUE_SUFFIX = "_u.c"
+# A proxy passes its index in %esi: by mov, or as zero by xor.
+_INDEX = re.compile(rb"(?=\xbe(..)\0\0|\x31\xf6)", re.DOTALL)
 
 Address = tuple[Binary | None, int]
 
@@ -32,9 +39,35 @@ def _ecall_table_at(enclave: Binary, address: int) -> tuple[Entry, ...] | None:
         flags = enclave.word(row + 8)
         if row not in enclave.pointers or row + 8 in enclave.pointers or flags & ~0x0101:
             return None
+        if not enclave.is_code(enclave.pointers[row]):
+            return None
         name = _bridge_name((enclave, enclave.pointers[row]), "sgx_")
         entries.append(Entry(name, private=bool(flags & 1), switchless=bool(flags >> 8)))
     return tuple(entries) or None
+
+
+def proxies(table: Address) -> dict[str, bytes]:
+    """Their code by name. The OCALL table is static, so only proxies can refer to it."""
+    binary, offset = table
+    file = binary.source_file_of(offset) if binary else None
+    # After link-time optimisation the application's own functions may refer to it too.
+    if not binary or (file is not None and not file.endswith(_GLUE_SUFFIX)):
+        return {}
+    return binary.functions_using(offset)
+
+
+def named_by_proxies(entries: tuple[Entry, ...] | None, table: Address) -> tuple[Entry, ...] | None:
+    """For an enclave that is stripped or came from memory: the host's names for its ECALLs."""
+    binary, offset = table
+    if any(each.name for each in entries or ()) or not (binary and binary.source_file_of(offset)):
+        return entries
+    names: dict[int, str] = {}
+    for name, code in proxies(table).items():
+        indexes = {int.from_bytes(each, "little") for each in _INDEX.findall(code)}
+        if len(indexes) == 1 and names.setdefault(indexes.pop(), name) != name:
+            return entries
+    rows = entries or (Entry(),) * (max(names, default=-1) + 1)
+    return tuple(replace(row, name=names.get(index)) for index, row in enumerate(rows)) or None
 
 
 def edl_stem(table: Address) -> str | None:
@@ -70,15 +103,28 @@ def _bridge_name(address: Address, prefix: str) -> str | None:
     return next(iter(names)).removeprefix(prefix) if len(names) == 1 else None
 
 
-def call_site(returns: Sequence[tuple[str, Address]], proxies: set[str]) -> Site | None:
+def call_site(returns: Sequence[tuple[str, Address]], proxy_names: set[str]) -> Site | None:
     """`returns` leads out of sgx_ecall: through a proxy, unless that one made a tail call."""
-    for module, (binary, after_call) in returns:
+    for depth, (module, (binary, after_call)) in enumerate(returns):
+        if not module:
+            return None
         offset = after_call - 1
         function = binary.function_around(offset) if binary else None
         line = binary.source_line(offset) if binary else None
-        if function in proxies or (line and line[0].endswith("_u.c")):
+        if depth == 0 and (function in proxy_names or (line and line[0].endswith(_GLUE_SUFFIX))):
             continue
-        if not module or (function is None and module == returns[0][0] and len(returns) > 1):
+        if depth == 0 and function is None:
             return None  # with no symbols, a proxy cannot be told from its caller
-        return Site(Path(module).name, offset, function, *(line or ()))
+        return Site(Path(module).name, offset, function and _demangled(function), *(line or ()))
     return None
+
+
+@functools.cache
+def _demangled(name: str) -> str:
+    if not name.startswith("_Z"):
+        return name
+    try:
+        output = subprocess.check_output(["c++filt", "--no-params", name], timeout=5)
+    except (OSError, subprocess.SubprocessError):
+        return name
+    return output.decode(errors="replace").strip() or name
