@@ -24,9 +24,12 @@ def ecall_entries(enclave: Binary) -> tuple[Entry, ...] | None:
     if address is not None:
         return _ecall_table_at(enclave, address)
     # Stripped: the table can still be told by its shape, which gives all but the names.
-    found = [
-        table for pointer in enclave.pointers if (table := _ecall_table_at(enclave, pointer - 8))
-    ]
+    found, end = [], 0
+    for pointer in sorted(enclave.pointers):
+        # Inside a table, the flag of a private ECALL looks like the count of another.
+        if pointer >= end and (table := _ecall_table_at(enclave, pointer - 8)):
+            found.append(table)
+            end = pointer + len(table) * _ROW_BYTES
     return found[0] if len(found) == 1 else None
 
 

@@ -64,6 +64,14 @@ def test_an_edl_that_disagrees_is_refused_as_far_as_the_binaries_show(project, s
                 project.named(manifest, edited(project, old, new))
 
 
+def test_a_stripped_table_is_found_when_a_private_ecall_is_not_last(project):
+    replace_in(project.folder / EDL, "void hidden(void);", "")
+    replace_in(project.folder / EDL, FIRST, f"void hidden(void); {FIRST}")
+    project.make()
+    project.remove_symbols(*BOTH)
+    assert [each.private for each in project.record().images[0].ecalls] == [True, False, False]
+
+
 def test_an_edl_that_hides_an_allow_list_is_refused(project):
     edl = edited(project, "void tell(int value);", "void tell(int value) allow(hidden);")
     replace_in(project.folder / edl, "ask(void) allow(hidden)", "ask(void)")
