@@ -83,7 +83,9 @@ def _without_a_core(
     for call, (rule, _) in judgements.items():
         if rule == "efficient":
             pools[call.enclave, call.kind].append(call)
-    ranked = sorted(pools.values(), key=lambda pool: -sum(map(costs.saving_ns, pool)))
+    ranked = sorted(
+        pools.values(), key=lambda pool: -sum(costs.saving_ns(c, c.count) for c in pool)
+    )
     free = max(0, cores - callers)
     reason = f"efficient, but no core is left for its worker: {cores} in all, {callers} calling"
     if free:
@@ -106,7 +108,7 @@ def _finding(
         verdict="switchless" if rule == "efficient" else "ordinary",
         rule=rule,
         reason=reason,
-        saved_ns=round(costs.saving_ns(call)) if rule == "efficient" else 0,
+        saved_ns=round(costs.saving_ns(call, call.transitions)) if rule == "efficient" else 0,
     )
 
 

@@ -40,7 +40,10 @@ class Costs:
         if call.mean_ns is None:
             return None
         around = self.recorded_ecall_ns if call.kind == "ecall" else 0
-        return max(call.mean_ns - around, _LEAST_WORK_NS)
+        # The mean of ECALLs that workers served would include their waits for a worker.
+        queued = call.kind == "ecall" and call.transitions < call.count / 2
+        typical_ns = (call.durations.quantile(0.5) or 0) if queued else call.mean_ns
+        return max(typical_ns - around, _LEAST_WORK_NS)
 
     def efficiency(self, call: CallSummary, unit: CallSummary) -> float | None:
         work_ns = self.work_ns(call)
@@ -52,7 +55,7 @@ class Costs:
         cost_ns = transitions * self.platform.transition_ns(call.kind)
         return cost_ns / self.run_ns if self.run_ns else 0.0
 
-    def saving_ns(self, call: CallSummary) -> float:
-        """Against ordinary calls, if a worker takes every one at once."""
+    def saving_ns(self, call: CallSummary, transitions: int) -> float:
+        """If a worker took over this many of the call's transitions, each at once."""
         platform = self.platform
-        return call.count * (platform.transition_ns(call.kind) - platform.switchless_ns(call.kind))
+        return transitions * (platform.transition_ns(call.kind) - platform.switchless_ns(call.kind))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sgxtune.analyzer.summary import Summary
 from sgxtune.profiler.format import Route
 from sgxtune.profiler.trace import Trace
+from sgxtune.text import counted
 
 
 def gaps(summary: Summary) -> Iterator[str]:
@@ -47,7 +48,7 @@ def cautions(summary: Summary) -> Iterator[str]:
         )
     for call in summary.calls:
         for status, count in call.errors.most_common():
-            yield f"{call.name} failed {count:,} times with status {status:#06x}."
+            yield f"{call.name} failed {counted(count, 'time')} with status {status:#06x}."
     if idle := [call.name for call in summary.calls if call.routes[Route.UNCONFIGURED]]:
         yield (
             f"Declared switchless, but run as ordinary calls because the enclave was created "

@@ -31,7 +31,7 @@ def judge(call: CallSummary, unit: CallSummary, phases: Phases, costs: Costs) ->
     efficiency = costs.efficiency(call, unit) or 0
     if efficiency <= THRESHOLD:
         return "inefficient", f"efficiency {efficiency:.2g} is not above {THRESHOLD}"
-    if costs.saving_ns(call) <= 0:
+    if costs.saving_ns(call, 1) <= 0:
         return "inefficient", "a switchless call costs no less than a transition on this platform"
     return "efficient", f"efficiency {figure(efficiency)} is above {THRESHOLD}"
 

@@ -16,8 +16,8 @@ def statistics(call: CallSummary, active_ns: int) -> CallStatistics:
         total_ns=call.total_ns,
         self_ns=max(0, call.total_ns - call.children_ns),
         mean_ns=None if call.mean_ns is None else round(call.mean_ns),
-        p50_ns=call.durations.quantile(0.5),
-        p99_ns=call.durations.quantile(0.99),
+        p50_ns=_percentile(call, 0.5),
+        p99_ns=_percentile(call, 0.99),
         gap_p50_ns=call.gaps.quantile(0.5),
         gap_p99_ns=call.gaps.quantile(0.99),
         mean_concurrency=call.total_ns / active_ns if active_ns else 0.0,
@@ -27,6 +27,11 @@ def statistics(call: CallSummary, active_ns: int) -> CallStatistics:
         parents=_parents(call),
         sites=dict(call.sites.most_common()),
     )
+
+
+def _percentile(call: CallSummary, share: float) -> int | None:
+    """A single call's time is known exactly."""
+    return call.total_ns if call.count - call.unfinished == 1 else call.durations.quantile(share)
 
 
 def _parents(call: CallSummary) -> dict[str, int]:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from sgxtune.analyzer.spans import Span, hull
 from sgxtune.analyzer.summary import CallSummary
+from sgxtune.edl.safety import SYNCHRONISATION_OCALLS
 from sgxtune.errors import SgxtuneError, did_you_mean
 
 # A call that ends this early in its enclave's life is too brief to mark the work.
 _EARLY_SHARE = 0.1
 # A phase that precedes the unit is work in its own right if it has this many calls per unit.
 _PHASE_PER_UNIT = 0.25
+# An ECALL this long holds a loop over many units.
+_LOOP_NS = 10_000_000
 
 
 class Phases:
@@ -30,13 +33,15 @@ class Phases:
 
     def _steady_call(self) -> CallSummary | None:
         """The most frequent top-level ECALL, unless the work is a loop inside a single one."""
-        recurring = [call for call in self._calls if recurs(call)]
+        own = [call for call in self._calls if call.name not in SYNCHRONISATION_OCALLS]
+        recurring = [call for call in own if recurs(call)]
         lasting = [call for call in recurring if not self._is_early(call)] or recurring
-        busiest = max(lasting or self._calls, key=lambda call: call.count, default=None)
+        busiest = max(lasting or own or self._calls, key=lambda call: call.count, default=None)
         roots = [
             call
             for call in lasting
-            if call.kind == "ecall" and not call.parents and busiest and _overlap(call, busiest)
+            if call.kind == "ecall" and not call.parents and (call.mean_ns or 0) < _LOOP_NS
+            if busiest and _overlap(call, busiest)
         ]
         return max(roots, key=lambda call: call.count, default=busiest)
 

@@ -39,7 +39,7 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {duration(analysis.active_ns)}"
     costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
     yield "Platform", f"{platform.name}: {costs} ({platform.source})"
-    yield "Cores", f"{analysis.cores}, of which callers keep {analysis.callers} busy (--cores)"
+    yield "Cores", f"{analysis.cores} (--cores), for {counted(analysis.callers, 'busy thread')}"
     if unit:
         source = "inferred; --unit names another" if unit.inferred else "as given"
         yield "Unit", f"one {unit.name}, of {unit.count:,} ({source})"
@@ -80,7 +80,7 @@ def _print_measured(out: Console, analysis: Analysis) -> None:
     title = "Measured"
     if out.width < _WIDE_COLUMNS:
         title += " (more in a wider terminal, or with --json)"
-        for header in (">Per s", ">Self", ">Mean", ">Gap p50", ">Threads"):
+        for header in (">Self", ">Mean", ">Gap p50", ">Threads"):
             del columns[header]
     out.print(f"\n{title}", style="bold")
     print_table(out, table(list(columns), zip(*columns.values(), strict=True)))
@@ -96,13 +96,15 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
             duration(call.saved_ns or None),
             plain(call.verdict, "bold green" if call.verdict == "switchless" else ""),
             call.reason,
+            *([next(iter(call.sites), "")] if wide else []),
         )
         for call in analysis.calls
     )
     details = ["Kind", ">Per unit", ">Work", ">Efficiency", ">In transitions"] if wide else []
+    site = ["Called mostly from"] if wide else []
     out.print()
     out.print(plain(f"Predicted for {analysis.platform.name}", "bold"))
-    print_table(out, table(["Call", *details, ">Saves", "Verdict", "Reason"], rows))
+    print_table(out, table(["Call", *details, ">Saves", "Verdict", "Reason", *site], rows))
 
 
 def conclusion(analysis: Analysis) -> str:

@@ -1,5 +1,6 @@
 """What every terminal report shares."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +16,7 @@ _UNLIMITED = 100_000
 
 
 def console() -> Console:
-    width = None if sys.stdout.isatty() else _UNLIMITED
+    width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else _UNLIMITED
     return Console(width=width, markup=False, highlight=False, emoji=False)
 
 

@@ -2,6 +2,7 @@ import pytest
 from made_traces import TRANSITION_NS
 
 from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.format import Route
 
 WAIT = "sgx_thread_wait_untrusted_event_ocall"
 
@@ -134,3 +135,24 @@ def test_a_named_unit_changes_n(new_trace, analyzed):
 def test_a_misspelt_unit_gets_the_nearest_name(new_trace, analyzed):
     with pytest.raises(SgxtuneError, match="Did you mean 'handle'"):
         analyzed(server(new_trace(), 10), unit="handel")
+
+
+def test_neither_a_long_loop_nor_the_sdks_waits_is_the_unit(new_trace, analyzed):
+    trace = new_trace()
+    thread = trace.thread()
+    for _ in range(2):
+        with thread.inside("repeat"):
+            for _ in range(300):
+                thread.call("o_step", 50_000)
+                thread.call(WAIT)
+                thread.call(WAIT)
+    assert analyzed(trace)[0].unit.name == "o_step"
+
+
+def test_what_workers_save_already_is_not_promised_again(new_trace, analyzed):
+    trace = new_trace()
+    thread = trace.thread()
+    for _ in range(200):
+        thread.call("put", route=Route.WORKER)
+    analysis, calls = analyzed(trace)
+    assert (calls["put"].verdict, analysis.saved_ns) == ("switchless", 0)
