@@ -91,22 +91,43 @@ const struct runtime *runtime_search(void)
     return found ? loaded_runtime : &absent;
 }
 
+static void *look_past_ourselves(const char *name)
+{
+    /* No tail call: RTLD_NEXT would then count from our caller. */
+    void *volatile symbol = real_dlsym()(RTLD_NEXT, name);
+    return symbol;
+}
+
 /* A look-up by handle passes LD_PRELOAD by, so it is answered with our function here. */
 static void *dlsym_of_sgx_function(void *handle, const char *name)
 {
-    if (!loaded_runtime) {
+    if (!loaded_runtime && handle != RTLD_DEFAULT) {
         UNNOTICED;
         session_start();
         adopt(handle);
     }
+    /* Searched for first, so that dlerror speaks of the application's own look-up. */
+    const struct runtime *real = runtime();
     void *symbol = real_dlsym()(handle, name);
-    const struct runtime *real = loaded_runtime;
+    /* A program that probes for a function must not find ours with nothing behind it. */
 #define X(function)                                                                                \
-    if (symbol && real && symbol == (void *)real->function)                                        \
+    if (symbol == (void *)function && !real->function)                                             \
+        return look_past_ourselves(name);                                                          \
+    if (symbol && symbol == (void *)real->function)                                                \
         return (void *)function;
     SGX_FUNCTIONS(X)
 #undef X
     return symbol;
+}
+
+static bool is_interposed(const char *name)
+{
+#define X(function)                                                                                \
+    if (strcmp(name, #function) == 0)                                                              \
+        return true;
+    SGX_FUNCTIONS(X)
+#undef X
+    return false;
 }
 
 /* Where the dlsym in thunks.c jumps to. Sanitizers get here before libc is ready. */
@@ -114,6 +135,6 @@ dlsym_function choose_dlsym(void *handle, const char *name);
 dlsym_function choose_dlsym(void *handle, const char *name)
 {
     bool is_sgx = name[0] == 's' && name[1] == 'g' && name[2] == 'x' && name[3] == '_';
-    bool by_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
-    return is_sgx && by_handle ? dlsym_of_sgx_function : real_dlsym();
+    return is_sgx && handle != RTLD_NEXT && is_interposed(name) ? dlsym_of_sgx_function
+                                                                : real_dlsym();
 }

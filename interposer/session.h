@@ -36,7 +36,7 @@ static inline uint64_t ticks(void)
 
 /* Until the end of the block, our system calls neither change errno nor cancel the thread. */
 #define UNNOTICED                                                                                  \
-    __attribute__((cleanup(thread_state_restore))) struct thread_state unnoticed =                 \
+    __attribute__((cleanup(thread_state_restore), unused)) struct thread_state unnoticed =         \
         thread_state_save()
 
 struct thread_state {

@@ -72,6 +72,8 @@ static enum loss_cause map_window(void)
             writer.capacity = FEWEST_EVENTS;
         }
     }
+    if (cause && fd >= 0) /* or every thread past the cap would leave a file behind */
+        session_remove(name_of("window").text);
     close_if_open(fd);
     return cause;
 }
@@ -196,6 +198,11 @@ static void close_files(void *unused)
             session_release(WINDOW_BYTES(writer.capacity) + bytes_up_to(writer.end) - used);
         }
         close_if_open(fd);
+    } else if (writer.window) { /* there was no room for more, so the window is empty */
+        session_remove(name_of("window").text);
+        session_release(WINDOW_BYTES(writer.capacity));
+        if (!writer.first)
+            session_remove(name_of("thread").text);
     }
     forget_files();
 }

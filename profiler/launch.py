@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +22,7 @@ from sgxtune.errors import SgxtuneError
 
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.005
+_REAP_S = 0.1
 _PATIENCE_S = 1.0
 
 
@@ -66,14 +69,18 @@ def preloading(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
         yield {**env, "LD_PRELOAD": preload, "ASAN_OPTIONS": asan}
 
 
-def run(target: Target, say: Callable[[str], None] = lambda message: None) -> Outcome:
+def run(
+    target: Target,
+    say: Callable[[str], None] = lambda message: None,
+    started: Callable[[], None] = lambda: None,
+) -> Outcome:
     """Must be called from the main thread, which alone can handle signals."""
     with _adopting_orphans() as descendants, _Signals() as signals:
-        process = signals.process = _start(target)
-        deadline = time.monotonic() + (target.timeout_s or float("inf"))
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(target.timeout_s)
-        timed_out = process.poll() is None
+        process = _start(target)
+        signals.forward_to(process)
+        started()
+        deadline = time.monotonic() + (math.inf if target.timeout_s is None else target.timeout_s)
+        timed_out = not _wait(process, deadline, descendants)
         process.kill()  # if it still runs
         code = process.wait()
         signals.received = False
@@ -81,7 +88,7 @@ def run(target: Target, say: Callable[[str], None] = lambda message: None) -> Ou
         while descendants() and not signals.received and not timed_out:
             if time.monotonic() > complain_at:
                 say("The command has ended; waiting for the processes it left. Ctrl-C stops.")
-                complain_at = float("inf")
+                complain_at = math.inf
             time.sleep(_POLL_S)
             timed_out = time.monotonic() > deadline
         while timed_out and (left := descendants()):
@@ -90,6 +97,19 @@ def run(target: Target, say: Callable[[str], None] = lambda message: None) -> Ou
                     each.kill()
         killer = -code if code < 0 else None
         return Outcome(128 + killer if killer else code, killer, timed_out, bool(descendants()))
+
+
+def _wait(process: "subprocess.Popen[bytes]", deadline: float, descendants: "_Descendants") -> bool:
+    """Reaps orphans meanwhile: to a script that waits for its daemon to end, a zombie is alive."""
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    while waiter.is_alive() and (left_s := deadline - time.monotonic()) > 0:
+        waiter.join(min(left_s, _REAP_S))
+        with contextlib.suppress(ChildProcessError):
+            # Listing processes is slow, and would take time from the target.
+            if os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                descendants(but=process.pid)
+    return not waiter.is_alive()
 
 
 def _start(target: Target) -> "subprocess.Popen[bytes]":
@@ -111,15 +131,16 @@ def _start(target: Target) -> "subprocess.Popen[bytes]":
         raise SgxtuneError(f"cannot run {name}: {error.strerror}", remedy) from error
 
 
-@contextlib.contextmanager
-def _adopting_orphans() -> Iterator[Callable[[], list[psutil.Process]]]:
-    """Makes daemons our children, and gives a function that lists the live ones."""
-    ourselves = psutil.Process()
-    strangers = set(ourselves.children(recursive=True))
+class _Descendants:
+    def __init__(self) -> None:
+        self._ourselves = psutil.Process()
+        self._strangers = set(self._ourselves.children(recursive=True))
 
-    def descendants() -> list[psutil.Process]:
+    def __call__(self, but: int | None = None) -> list[psutil.Process]:
+        """Our live children, having reaped the others."""
         while True:
-            found = [each for each in ourselves.children() if each not in strangers]
+            children = self._ourselves.children()
+            found = [each for each in children if each not in self._strangers and each.pid != but]
             ended = [each for each in found if _has_ended(each.pid)]
             # One that has just ended may have left children whom this look missed.
             if not ended:
@@ -127,10 +148,14 @@ def _adopting_orphans() -> Iterator[Callable[[], list[psutil.Process]]]:
             for each in ended:
                 os.waitpid(each.pid, 0)
 
+
+@contextlib.contextmanager
+def _adopting_orphans() -> Iterator[_Descendants]:
+    """Makes daemons our children."""
     prctl = ctypes.CDLL(None).prctl
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        yield descendants
+        yield _Descendants()
     finally:
         prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
@@ -148,6 +173,12 @@ class _Signals:
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
         self.received = False
+        self._early: list[int] = []
+
+    def forward_to(self, process: "subprocess.Popen[bytes]") -> None:
+        self.process = process
+        for number in self._early:
+            process.send_signal(number)
 
     def __enter__(self) -> "_Signals":
         self._before = {
@@ -155,6 +186,8 @@ class _Signals:
             for number in (*self.FROM_TERMINAL, *self.OTHERS)
             if signal.getsignal(number) != signal.SIG_IGN  # the target inherits that, as from nohup
         }
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # which would discard its status
+            self._before[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -163,8 +196,11 @@ class _Signals:
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         self.received = True
-        if self.process and not (number in self.FROM_TERMINAL and _in_foreground()):
-            self.process.send_signal(number)
+        if not self.process:
+            self._early.append(number)
+        elif not (number in self.FROM_TERMINAL and _in_foreground()):
+            with contextlib.suppress(PermissionError):  # it has changed user
+                self.process.send_signal(number)
 
 
 def _in_foreground() -> bool:

@@ -1,5 +1,6 @@
 """Records a command into a trace folder."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -17,7 +18,7 @@ from sgxtune.profiler.clock import Stopwatch
 from sgxtune.profiler.describe import describe
 from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE, WINDOW_FILE
 from sgxtune.profiler.machine import this_machine
-from sgxtune.profiler.manifest import FILE, Manifest, write_manifest
+from sgxtune.profiler.manifest import FILE, FORMAT, Manifest, write_manifest
 from sgxtune.profiler.naming import with_names
 
 DEFAULT_MAX_BYTES = 4 << 30
@@ -41,17 +42,25 @@ def record(
         clock=stopwatch.clock(),
     )
     old = _set_aside(folder, force)
-    try:
+    with contextlib.ExitStack() as unless_started:
+
+        def started() -> None:
+            unless_started.pop_all()
+            if old:  # now, or killing us would leave it hidden for good
+                shutil.rmtree(old, ignore_errors=True)
+
+        if old:
+            unless_started.callback(old.rename, folder)
+        folder.mkdir(mode=0o700, parents=True)
+        unless_started.callback(shutil.rmtree, folder, ignore_errors=True)
         _prepare(folder, manifest, stopwatch.use_tsc, max_bytes)
         with launch.preloading({**target.env, "SGXTUNE_TRACE": str(folder.absolute())}) as env:
-            outcome = launch.run(replace(target, env=env), say)
-    except (SgxtuneError, OSError):  # nothing ran
-        shutil.rmtree(folder, ignore_errors=True)
-        if old:
-            old.rename(folder)
-        raise
-    if old:
-        shutil.rmtree(old)
+            outcome = launch.run(replace(target, env=env), say, started)
+    if not (folder / CONTROL_FILE).is_file():
+        raise SgxtuneError(
+            f"{folder} was removed while the command ran",
+            "Give -o a folder that the command leaves alone.",
+        )
     np.memmap(folder / CONTROL_FILE, CONTROL)["max_bytes"] = 0  # for whatever still runs
     manifest = replace(
         manifest,
@@ -86,21 +95,27 @@ def _set_aside(folder: Path, force: bool) -> Path | None:
     """Moves an old trace out of the way, so that it survives a command that cannot start."""
     if not os.path.lexists(folder):
         return None
-    is_folder = folder.is_dir() and not folder.is_symlink()
-    names = [each.name for each in folder.iterdir()] if is_folder else []
-    ours = (FILE, CONTROL_FILE, JOURNAL_FILE)
-    is_trace = is_folder and all(
-        name in ours or THREAD_FILE.fullmatch(name) or WINDOW_FILE.fullmatch(name) for name in names
-    )
-    if not is_trace or folder.samefile("."):
+    if not _is_trace_or_empty(folder) or folder.samefile("."):
         raise SgxtuneError(f"{folder} exists and is not a trace", "Choose another name for -o.")
-    if names and not force:
+    if any(folder.iterdir()) and not force:
         raise SgxtuneError(f"{folder} exists", "Pass --force to replace it.")
     return folder.rename(tempfile.mkdtemp(prefix=f".{folder.name}.old-", dir=folder.parent))
 
 
+def _is_trace_or_empty(folder: Path) -> bool:
+    """Names alone prove nothing: other programs write a manifest.json or a journal too."""
+    if folder.is_symlink() or not folder.is_dir():
+        return False
+    files = list(folder.iterdir())
+    for file in files:
+        is_events = THREAD_FILE.fullmatch(file.name) or WINDOW_FILE.fullmatch(file.name)
+        if not file.is_file() or not (is_events or file.name in (FILE, CONTROL_FILE, JOURNAL_FILE)):
+            return False
+    manifest = folder / FILE
+    return not files or (manifest.exists() and f'"{FORMAT}"'.encode() in manifest.read_bytes())
+
+
 def _prepare(folder: Path, manifest: Manifest, use_tsc: bool, max_bytes: int) -> None:
-    folder.mkdir(mode=0o700, parents=True)
     control = np.zeros(1, CONTROL)
     control["use_tsc"], control["max_bytes"] = use_tsc, max_bytes
     for name, content in ((CONTROL_FILE, control.tobytes()), (JOURNAL_FILE, b"")):
