@@ -49,6 +49,7 @@ static inline struct ticket writer_begin(struct event call)
     keep_order();
     if (writer.next != writer.end || writer_advance()) {
         struct event *event = writer.next++;
+        __builtin_prefetch(event + 8, 1);
         ticket.position = writer.first + (uint64_t)(event - writer.window->events);
         ticket.file = writer.file;
         /* The rest is zero already. Any page fault is taken here, before the clock starts. */

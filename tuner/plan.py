@@ -18,6 +18,7 @@ from sgxtune.settings import Settings
 VERSION = 1
 
 WorkerCount = Annotated[int, Meta(ge=0, le=256)]
+Retries = Annotated[int, Meta(ge=1, lt=2**32)]
 FileName = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 
 
@@ -27,6 +28,8 @@ class Switchless:
     never: tuple[str, ...] = ()  # left as they are, by `analyze` and by `apply`
     trusted_workers: WorkerCount | None = None  # None: one, if a call needs it
     untrusted_workers: WorkerCount | None = None
+    retries_before_fallback: Retries | None = None  # None: the SDK's default
+    retries_before_sleep: Retries | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Plan:
     edl: FileName
     version: Annotated[int, Meta(ge=1)] = VERSION
     search_path: tuple[FileName, ...] = ()
+    enclave: FileName | None = None  # the signed file's name, if the host creates others too
+    build_files: tuple[FileName, ...] = ()  # these two only where they are not found alone
+    config_files: tuple[FileName, ...] = ()
     switchless: Switchless = field(default_factory=Switchless)
 
 
