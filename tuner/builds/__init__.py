@@ -1,0 +1,1 @@
+"""Wires switchless calls into a project's build."""
