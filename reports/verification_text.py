@@ -1,0 +1,50 @@
+"""A verification, for the terminal and for scripts."""
+
+import json
+import shlex
+from dataclasses import asdict
+
+from rich.console import Console
+
+from sgxtune.reports.terminal import plain, print_table, table
+from sgxtune.text import counted, percent
+from sgxtune.tuner.verification.findings import Finding, PlannedCall, Verification
+
+VERSION = 1
+
+
+def verification_json(result: Verification) -> str:
+    return json.dumps({"version": VERSION, "passed": result.passed, **asdict(result)}, indent=2)
+
+
+def print_verification(out: Console, result: Verification) -> None:
+    sdk = f", SDK {result.sdk}" if result.sdk else ""
+    ending = "timed out" if result.exit_status is None else f"exit status {result.exit_status}"
+    for label, text in (
+        ("Command", f"{shlex.join(result.command)} ({ending})"),
+        ("Measured", f"{result.mode} mode{sdk}, {counted(result.cores, 'core')}"),
+    ):
+        out.print(plain(f"{label:<10}", "bold") + plain(text))
+    if result.calls:
+        out.print()
+        headers = ("Call", "Kind", ">Count", ">By workers", ">Share")
+        print_table(out, table(headers, map(_row, result.calls)))
+    out.print()
+    for warning in result.warnings:
+        _print_finding(out, "Warning", "bold yellow", warning)
+    for failure in result.failures:
+        _print_finding(out, "Failed", "bold red", failure)
+    if result.passed:
+        served = f"workers served at least {percent(result.min_share)} of every planned call."
+        text = served if result.calls else "the plan has no calls, and the command ran cleanly."
+        out.print(plain("Verified: ", "bold green") + plain(text))
+
+
+def _row(call: PlannedCall) -> tuple[str, ...]:
+    counts = ("-" if each is None else f"{each:,}" for each in (call.count, call.served))
+    return call.name, call.kind.upper(), *counts, "-" if call.share is None else f"{call.share:.1%}"
+
+
+def _print_finding(out: Console, label: str, style: str, finding: Finding) -> None:
+    out.print(plain(f"{label} ({finding.cause}): ", style) + plain(finding.message))
+    out.print(plain(f"  {finding.remedy}"))

@@ -1,0 +1,1 @@
+"""Runs the built application, and tells whether its plan took effect."""

@@ -1,0 +1,89 @@
+"""Records the command, and picks the root cause from what the checks find."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from sgxtune.analyzer.summary import summarise
+from sgxtune.edl.model import Interface
+from sgxtune.edl.reader import read_interface
+from sgxtune.errors import SgxtuneError, did_you_mean
+from sgxtune.profiler.launch import Target
+from sgxtune.profiler.manifest import write_manifest
+from sgxtune.profiler.record import record
+from sgxtune.profiler.trace import Trace
+from sgxtune.tuner.plan import PlanFile
+from sgxtune.tuner.verification import build_checks, run_checks, statuses, worker_checks
+from sgxtune.tuner.verification.evidence import Evidence
+from sgxtune.tuner.verification.findings import Finding, Verification
+from sgxtune.tuner.verification.identity import named_where_possible
+
+Check = Callable[[Evidence], Iterator[Finding]]
+
+# Each fault can bring on those below it, so only the first that is found is reported.
+_CHECKS: Sequence[Check] = (
+    build_checks.not_applied,
+    worker_checks.failed_creation,
+    run_checks.nothing_to_judge,
+    build_checks.stale_binaries,
+    worker_checks.missing_workers,
+    statuses.new_statuses,
+    run_checks.bad_ending,
+    build_checks.ocalls_never_offered,
+    worker_checks.low_shares,
+)
+_WARNINGS: Sequence[Check] = (
+    run_checks.not_destroyed,
+    worker_checks.unplanned_calls,
+    run_checks.lost_events,
+)
+
+
+def verify(
+    file: PlanFile,
+    target: Target,
+    folder: Path,
+    *,
+    min_share: float,
+    baseline: Path | None = None,
+    force: bool = False,
+    say: Callable[[str], None] = lambda message: None,
+) -> Verification:
+    """Leaves the trace in `folder`. Bad input is refused before the command runs."""
+    interface = planned_interface(file)
+    before = summarise([Trace(baseline)]) if baseline else None
+    manifest, outcome = record(target, folder, force=force, say=say)
+    write_manifest(folder, named_where_possible(file, interface, manifest))
+    killed_after_s = target.timeout_s if outcome.timed_out else None
+    summary = summarise([Trace(folder)])
+    return judge(Evidence(file, interface, summary, min_share, before, killed_after_s))
+
+
+def planned_interface(file: PlanFile) -> Interface:
+    interface = read_interface(Path(file.plan.edl), file.search)
+    known = [call.name for call in interface.calls]
+    for name in file.plan.switchless.calls:
+        if name not in known:
+            raise SgxtuneError(
+                f"{file.plan.edl} has no call '{name}'",
+                did_you_mean(name, known, "Take it out of the plan."),
+                file.locate("calls", name),
+            )
+    return interface
+
+
+def judge(run: Evidence) -> Verification:
+    checks, warnings = _CHECKS, _WARNINGS
+    if not run.planned:
+        checks, warnings = (run_checks.bad_ending,), (*warnings, run_checks.empty_trace)
+    failures = next(filter(None, (tuple(dict.fromkeys(check(run))) for check in checks)), ())
+    return Verification(
+        command=run.manifest.command,
+        mode=run.manifest.mode,
+        sdk=run.manifest.sdk,
+        cores=run.manifest.cores,
+        exit_status=run.manifest.exit_status if run.killed_after_s is None else None,
+        min_share=run.min_share,
+        calls=tuple(map(run.result, run.planned)),
+        failures=failures,
+        warnings=tuple(each for check in warnings for each in check(run) if each not in failures),
+    )
