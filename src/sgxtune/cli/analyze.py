@@ -6,7 +6,22 @@ import click
 
 from sgxtune.cli.options import PATH, edl_option, edl_search_options, platform_option, say
 from sgxtune.edl.search import SearchPath
+from sgxtune.errors import SgxtuneError
 from sgxtune.text import counted
+
+markdown_option = click.option(
+    "--markdown", type=PATH, metavar="FILE", help="Also write a summary for a pull request."
+)
+force_option = click.option("--force", is_flag=True, help="Replace a FILE that exists.")
+
+
+def check_outputs(*paths: Path | None, force: bool) -> None:
+    """Before the work, so that a refusal leaves nothing written."""
+    for path in filter(None, paths):
+        if path.is_dir() or not path.parent.is_dir():
+            raise SgxtuneError(f"cannot write {path}", "Name a file in a folder that exists.")
+        if path.is_file() and not force:
+            raise SgxtuneError(f"{path} exists", "Pass --force to replace it.")
 
 
 @click.command("analyze", epilog="Example: sgxtune analyze run.trace --cores 8 -o sgxtune.toml")
@@ -24,6 +39,9 @@ from sgxtune.text import counted
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 @click.option("-o", "--output", type=PATH, metavar="PLAN", help="Write or update this plan.")
 @click.option("--enclave", metavar="NAME", help="The enclave to plan for, if there are several.")
+@click.option("--sarif", type=PATH, metavar="FILE", help="Also write SARIF that points at the EDL.")
+@markdown_option
+@force_option
 @edl_option
 @edl_search_options
 def command(
@@ -34,6 +52,9 @@ def command(
     as_json: bool,
     output: Path | None,
     enclave: str | None,
+    sarif: Path | None,
+    markdown: Path | None,
+    force: bool,
     edls: tuple[Path, ...],
     search: SearchPath,
 ) -> None:
@@ -45,11 +66,18 @@ def command(
     from sgxtune.profiler.trace import Trace
     from sgxtune.reports import terminal
     from sgxtune.reports.analysis_json import analysis_json
+    from sgxtune.reports.analysis_markdown import analysis_markdown
     from sgxtune.reports.analysis_text import print_analysis
+    from sgxtune.reports.sarif import analysis_sarif
+    from sgxtune.reports.sarif_sources import find_sources
     from sgxtune.tuner.recommend import Planner
 
     if enclave and not output:
         raise click.UsageError("--enclave picks the enclave to plan for, so it needs -o.")
+    files = [path.resolve() for path in (output, sarif, markdown) if path]
+    if len(set(files)) < len(files):
+        raise click.UsageError("-o, --sarif and --markdown need a file each.")
+    check_outputs(sarif, markdown, force=force)
     target = platforms.find_platform(platform or platforms.DEFAULT)
     traces = [Trace(folder) for folder in folders]
     interfaces = [read_interface(edl, search) for edl in edls]
@@ -63,6 +91,11 @@ def command(
         unit=unit,
         excluded=planner.excluded if planner else {},
     )
+    if sarif:
+        sources = find_sources(trace.manifest for trace in traces)
+        sarif.write_text(analysis_sarif(analysis, sources), encoding="utf-8")
+    if markdown:
+        markdown.write_text(analysis_markdown(analysis), encoding="utf-8")
     if as_json:
         click.echo(analysis_json(analysis))
     else:

@@ -1,0 +1,230 @@
+"""Compares two traces call by call, and finds what got worse by more than noise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from sgxtune.analyzer import quality
+from sgxtune.analyzer.comparison_findings import CallChange, Comparison, Regression, Rule, Run
+from sgxtune.analyzer.comparison_noise import count_rose, time_rose
+from sgxtune.analyzer.summary import CallSummary, summarise
+from sgxtune.analyzer.units import Phases, recurs
+from sgxtune.edl.safety import SYNCHRONISATION_OCALLS
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.format import Route
+from sgxtune.profiler.manifest import Manifest
+from sgxtune.profiler.trace import Trace
+from sgxtune.text import counted, duration, percent
+
+_Key = tuple[str, str, str]
+
+
+class _Side:
+    """One of the two traces."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.folder, self.manifest = trace.folder, trace.manifest
+        self.summary = summarise([trace])
+        if not self.summary.calls:
+            # A gate that passed on nothing would go on passing.
+            why = self.manifest.why_empty or "Record a command that makes ECALLs."
+            raise SgxtuneError(f"{trace.folder} has no calls to compare", why)
+        self.phases = Phases(self.summary.calls)
+        self.enclaves = {call.enclave for call in self.summary.calls}
+        self.named = any(call.entry.name for call in self.summary.calls)
+        self.gaps = tuple(quality.gaps(self.summary))
+        # A call that never returned is a gap too, but it was counted.
+        self.cut_short = any(quality.gaps(replace(self.summary, calls=())))
+
+    def declares(self, call: CallSummary) -> bool:
+        tables = (image.table(call.kind) or () for image in self.manifest.images)
+        return any(entry.name == call.entry.name for table in tables for entry in table)
+
+    def is_ordinary(self, call: CallSummary) -> bool:
+        """For certain: calls that all fell back, on a busy machine, are still switchless."""
+        if call.routes[Route.DIRECT] + call.routes[Route.UNCONFIGURED] < call.count:
+            return False
+        # An OCALL that fell back looks ordinary. Only its pool's counter tells them apart.
+        pools = [each.counts for each in self.manifest.enclaves if each.switchless]
+        missed = sum(each.ocalls_missed if each else call.count for each in pools)
+        return call.kind == "ecall" or missed < call.count / 2
+
+    def run(self, unit: CallSummary | None) -> Run:
+        manifest, units = self.manifest, unit.count if unit else 0
+        transitions = sum(call.transitions for call in self.summary.calls)
+        per_unit = transitions / units if units else None
+        return Run(
+            manifest.command,
+            manifest.mode,
+            manifest.sdk,
+            not self.gaps,
+            units,
+            transitions,
+            per_unit,
+        )
+
+    def warnings(self) -> Iterator[str]:
+        for text in (*self.gaps, *quality.cautions(self.summary)):
+            yield f"{self.folder}: {text}"
+
+
+def compare(
+    old_trace: Trace, new_trace: Trace, *, fail_above_percent: float, unit: str | None = None
+) -> Comparison:
+    old, new = _Side(old_trace), _Side(new_trace)
+    if old.named != new.named:
+        folder = new.folder if old.named else old.folder
+        raise SgxtuneError(f"only {folder} has no names for its calls", "Record it with --edl.")
+    before, after = _by_identity(old, new)
+    old_unit, new_unit = _units(old, before, after, unit)
+
+    # The same command does the same work, so then even the unit's own count may not grow.
+    same_command = _words(old.manifest) == _words(new.manifest)
+    per_unit = old_unit is not None and (bool(unit) or not same_command or old.cut_short)
+    growth = new_unit.count / old_unit.count if old_unit and new_unit else 1.0
+    differences = list(_differences(old.manifest, new.manifest))
+    gate = _Gate(
+        old,
+        new,
+        unit=old_unit if per_unit else None,
+        scale=growth if per_unit else 1.0,
+        allowed=fail_above_percent / 100,
+        judges_times=not differences,
+    )
+
+    warnings = [f"Times are not judged: the {each}." for each in differences]
+    if old_unit and per_unit and growth > 1 + gate.allowed:
+        warnings.append(
+            f"{old_unit.name} was called {percent(growth - 1)} more. It is the unit, so that is "
+            f"taken as more work, and not as a regression."
+        )
+    pairs = [(before.get(key), after.get(key)) for key in before | after]
+    pairs.sort(key=lambda pair: -max(call.count for call in pair if call))
+    return Comparison(
+        old=old.run(old_unit),
+        new=new.run(new_unit),
+        unit=old_unit.name if old_unit else None,
+        basis="unit" if per_unit else "run",
+        fail_above_percent=fail_above_percent,
+        times_judged=gate.judges_times,
+        calls=tuple(gate.change(*pair) for pair in pairs),
+        regressions=tuple(
+            Regression(now.name, now.enclave, rule, reason)
+            for was, now in pairs
+            if now and now.name not in SYNCHRONISATION_OCALLS  # these follow the scheduler
+            for rule, reason in gate.faults(was, now)
+        ),
+        warnings=(*warnings, *old.warnings(), *new.warnings()),
+    )
+
+
+def _by_identity(*sides: _Side) -> list[dict[_Key, CallSummary]]:
+    """A lone enclave may be renamed between builds."""
+    alone = all(len(side.enclaves) == 1 for side in sides)
+    return [
+        {("" if alone else call.enclave, call.kind, call.name): call for call in side.summary.calls}
+        for side in sides
+    ]
+
+
+def _units(
+    old: _Side, before: dict[_Key, CallSummary], after: dict[_Key, CallSummary], name: str | None
+) -> tuple[CallSummary | None, CallSummary | None]:
+    """Inferred from the old trace alone, since a regression may change which call is busiest."""
+    twins = {call: after[key] for key, call in before.items() if key in after}
+    unit = old.phases.named(name) if name else Phases(list(twins)).steady
+    if unit and unit not in twins:
+        message = f"--unit: the new trace has no call '{name}'"
+        raise SgxtuneError(message, "Name a call that both traces have.")
+    return (unit, twins[unit]) if unit else (None, None)
+
+
+def _words(manifest: Manifest) -> list[str]:
+    """Without folders, since the two builds are usually in different ones."""
+    here = manifest.working_directory.rstrip("/") + "/"
+    program = [PurePath(word).name for word in manifest.command[:1]]
+    return program + [word.replace(here, "") for word in manifest.command[1:]]
+
+
+def _differences(old: Manifest, new: Manifest) -> Iterator[str]:
+    for what, before, after in (
+        ("modes", old.mode, new.mode),
+        ("SDKs", old.sdk, new.sdk),
+        ("machines' processors", old.machine.cpu, new.machine.cpu),
+        ("machines' microcodes", old.machine.microcode, new.machine.microcode),
+        ("machines' kernels", old.machine.kernel, new.machine.kernel),
+        ("machines' cores", old.cores, new.cores),
+    ):
+        if before != after:
+            yield f"{what} differ ({before or 'unknown'}, then {after or 'unknown'})"
+
+
+@dataclass(frozen=True)
+class _Gate:
+    old: _Side
+    new: _Side
+    unit: CallSummary | None  # in the old trace; None compares whole runs
+    scale: float  # the new run's work over the old one's
+    allowed: float
+    judges_times: bool
+
+    def change(self, was: CallSummary | None, now: CallSummary | None) -> CallChange:
+        call = now or was
+        assert call
+        old_ns, new_ns = (each.durations.quantile(0.5) if each else None for each in (was, now))
+        count = now.count if now else 0
+        return CallChange(
+            name=call.name,
+            kind=call.kind,
+            enclave=call.enclave,
+            old_count=was.count if was else 0,
+            new_count=count,
+            count_change=count / self._expected(was, count) - 1 if was else None,
+            old_p50_ns=old_ns,
+            new_p50_ns=new_ns,
+            time_change=new_ns / old_ns - 1 if old_ns and new_ns else None,
+        )
+
+    def faults(self, was: CallSummary | None, now: CallSummary) -> Iterator[tuple[Rule, str]]:
+        if not was:
+            # One that the old enclave had too may be on a rare path that the old run missed.
+            if not self.old.declares(now) or count_rose(0, now.count, max(1, self.scale), 0):
+                yield "new-call", f"a new {now.kind.upper()}, made {counted(now.count, 'time')}"
+            return
+        expected = self._expected(was, now.count)
+        if count_rose(expected, now.count, expected / was.count, self.allowed):
+            per = f"per {self.unit.name}" if self.unit else "from the same command"
+            more = percent(now.count / expected - 1)
+            yield "more-calls", f"{more} more calls {per}: {now.count:,}, not {expected:,.0f}"
+        served = was.routes[Route.WORKER]
+        if self.new.is_ordinary(now) and count_rose(was.transitions, was.count, 1, self.allowed):
+            share = percent(served / was.count)
+            yield "no-workers", f"every call is now a transition; workers served {share} before"
+        spinning = _meets_workers(self.old, was) or _meets_workers(self.new, now)
+        if self.judges_times and time_rose(was, now, self.allowed, spinning):
+            old_p50, new_p50 = (duration(call.durations.quantile(0.5)) for call in (was, now))
+            yield "slower", f"slower: the median call takes {new_p50}, not {old_p50}"
+
+    def _expected(self, was: CallSummary, count: int) -> float:
+        """Start-up and shutdown may or may not follow the length of the run: either will do."""
+        if not self.unit or (recurs(was) and _during(was, self.unit)):
+            return was.count * self.scale
+        low, high = sorted((was.count, was.count * self.scale))
+        return min(max(count, low), high)
+
+
+def _during(call: CallSummary, unit: CallSummary) -> bool:
+    return any(
+        start < unit_end and unit_start < end
+        for start, end in call.spans.values()
+        for unit_start, unit_end in unit.spans.values()
+    )
+
+
+def _meets_workers(side: _Side, call: CallSummary) -> bool:
+    """An ECALL's switchless OCALLs cannot be seen, so any in its enclave count."""
+    ocalls = [c for c in side.summary.calls if c.kind == "ocall" and c.enclave == call.enclave]
+    involved = [call, *ocalls] if call.kind == "ecall" else [call]
+    return any(each.routes[Route.WORKER] or each.routes[Route.FALLBACK] for each in involved) or (
+        call.kind == "ecall" and not all(map(side.is_ordinary, call.children))
+    )

@@ -1,0 +1,56 @@
+"""What a comparison of two traces concludes. The field names are the keys of `diff --json`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sgxtune.edl.model import Kind
+from sgxtune.profiler.manifest import Mode
+
+Rule = Literal["new-call", "more-calls", "no-workers", "slower"]
+
+
+@dataclass(frozen=True)
+class Run:
+    command: tuple[str, ...]
+    mode: Mode
+    sdk: str | None
+    complete: bool
+    units: int
+    transitions: int
+    transitions_per_unit: float | None
+
+
+@dataclass(frozen=True)
+class CallChange:
+    """A change is a share: 1.0 is a doubling. It is None where a trace lacks the figure."""
+
+    name: str
+    kind: Kind
+    enclave: str
+    old_count: int
+    new_count: int
+    count_change: float | None  # for the same amount of work
+    old_p50_ns: int | None
+    new_p50_ns: int | None
+    time_change: float | None
+
+
+@dataclass(frozen=True)
+class Regression:
+    call: str
+    enclave: str
+    rule: Rule
+    reason: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Run
+    new: Run
+    unit: str | None  # None if the traces have no call in common
+    basis: Literal["run", "unit"]  # what counts are compared per
+    fail_above_percent: float
+    times_judged: bool
+    calls: tuple[CallChange, ...]  # busiest first
+    regressions: tuple[Regression, ...]
+    warnings: tuple[str, ...]

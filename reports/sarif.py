@@ -1,0 +1,74 @@
+"""An analysis as SARIF 2.1.0: a result on each EDL line that should change."""
+
+import json
+
+from sgxtune import __version__
+from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.reports.sarif_sources import Source, Sources
+from sgxtune.text import counted, duration
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+_REPLAN = "Run `sgxtune analyze -o sgxtune.toml`, then `sgxtune apply sgxtune.toml`."
+_RULES = {
+    "make-switchless": ("A call would gain from being switchless", _REPLAN),
+    "make-ordinary": ("A switchless call should be ordinary", _REPLAN),
+    "no-workers": (
+        "A switchless call ran in an enclave without workers",
+        "Run `sgxtune apply sgxtune.toml`, which supplies the worker configuration, and rebuild.",
+    ),
+}
+
+
+def analysis_sarif(analysis: Analysis, sources: Sources) -> str:
+    rules = [
+        {"id": name, "shortDescription": {"text": title}, "help": {"text": remedy}}
+        for name, (title, remedy) in _RULES.items()
+    ]
+    results = [
+        _result(call, source, *advice)
+        for call in analysis.calls
+        if (source := sources.get((call.enclave, call.name)))
+        if (advice := _advice(analysis, call, source))
+    ]
+    notes = [{"level": "warning", "message": _message(each)} for each in analysis.warnings]
+    run = {
+        "tool": {"driver": {"name": "sgxtune", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "results": results,
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _advice(analysis: Analysis, call: CallFinding, source: Source) -> tuple[str, str] | None:
+    if call.verdict == "switchless" and not source.switchless:
+        return "make-switchless", (
+            f"Make {call.name} switchless: {call.reason}. Over {counted(call.count, 'call')} that "
+            f"saves a predicted {duration(call.saved_ns)} on {analysis.platform.name}."
+        )
+    if call.verdict == "ordinary" and source.switchless:
+        return "make-ordinary", f"Make {call.name} ordinary: {call.reason}."
+    if call.routes["unconfigured"]:
+        return "no-workers", f"{call.name} is declared switchless, but its enclave has no workers."
+    return None
+
+
+def _result(call: CallFinding, source: Source, rule: str, text: str) -> dict[str, object]:
+    place = {
+        "artifactLocation": {"uri": source.uri, "uriBaseId": "%SRCROOT%"},
+        "region": {"startLine": source.line},
+    }
+    return {
+        "ruleId": rule,
+        "level": "warning",
+        "message": _message(text),
+        "locations": [{"physicalLocation": place}],
+        # Keeps an alert the same one when lines move and figures change.
+        "partialFingerprints": {"call/v1": f"{call.enclave}:{call.name}"},
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF, braces are placeholders and brackets are links."""
+    return {"text": text.translate(str.maketrans({"{": "{{", "}": "}}", "[": r"\[", "]": r"\]"}))}

@@ -1,0 +1,66 @@
+"""`sgxtune diff`: the regression gate."""
+
+import math
+import sys
+from pathlib import Path
+
+import click
+
+from sgxtune.cli.analyze import check_outputs, force_option, markdown_option
+from sgxtune.cli.options import PATH
+
+
+def _percent(context: click.Context, option: click.Parameter, text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise click.BadParameter("write a percentage of 0 or more, like 10")
+    return value
+
+
+@click.command("diff", epilog="Example: sgxtune diff main.trace branch.trace --fail-above 10")
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@click.option(
+    "--fail-above",
+    metavar="PERCENT",
+    default="10",
+    show_default=True,
+    callback=_percent,
+    help="The growth allowed in a call's count or time. Noise never fails.",
+)
+@click.option(
+    "--unit",
+    metavar="CALL",
+    help="Compare counts per this call. Default: per run if the commands are the same, "
+    "else per an inferred call.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+@markdown_option
+@force_option
+def command(
+    old: Path,
+    new: Path,
+    fail_above: float,
+    unit: str | None,
+    as_json: bool,
+    markdown: Path | None,
+    force: bool,
+) -> None:
+    """Compare two traces, and exit 1 if NEW has new, more or slower calls."""
+    from sgxtune.analyzer.comparison import compare
+    from sgxtune.profiler.trace import Trace
+    from sgxtune.reports import terminal
+    from sgxtune.reports.comparison import comparison_json, comparison_markdown, print_comparison
+
+    check_outputs(markdown, force=force)
+    comparison = compare(Trace(old), Trace(new), fail_above_percent=fail_above, unit=unit)
+    if markdown:
+        markdown.write_text(comparison_markdown(comparison), encoding="utf-8")
+    if as_json:
+        click.echo(comparison_json(comparison))
+    else:
+        print_comparison(terminal.console(), comparison)
+    sys.exit(1 if comparison.regressions else 0)
