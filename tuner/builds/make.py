@@ -1,0 +1,176 @@
+"""Patches the recipes of a make build.
+
+Flags go into the recipe that links, not into a variable, which other targets may share. The
+generated file is compiled by the link itself, so there is no object to clean.
+"""
+
+import fnmatch
+import posixpath
+import re
+
+from sgxtune.tuner.builds import toolchain
+from sgxtune.tuner.builds.edits import Place, Unpatchable, Wiring, join, read_text, relative
+from sgxtune.tuner.builds.makefile import Command, Makefile, read_makefiles
+from sgxtune.tuner.builds.model import BuildRequest
+from sgxtune.tuner.builds.source import WRAP_FLAGS
+from sgxtune.tuner.builds.toolchain import ENCLAVE, HOST, Side, names_library
+
+NEXT_LINE = " \\\n\t\t"
+
+
+def wire_make(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
+    makefiles = read_makefiles(request.read, names)
+    commands = [command for makefile in makefiles for command in makefile.commands]
+    entry = request.edl_files[0]
+    runs = [(command, edl) for command in commands for edl in _edls(command, entry)]
+    others = sorted({edl for _, edl in runs} - {entry})
+    signings = [c for c in commands if c.values("-enclave") and {"sign", "gendata"} & {*c.words}]
+    signed = {join(c.folder, c.values("-enclave")[0]) for c in signings}
+    wiring.has_other_enclaves = bool(others) or len(signed) > 1
+
+    generators = [command for command, edl in runs if edl == entry]
+    if not generators:
+        raise Unpatchable(f"no recipe in {', '.join(names)} runs edger8r on {entry}")
+    enclaves = _links(ENCLAVE, entry, commands, runs)
+    outputs = {join(link.folder, name) for link in enclaves for name in link.values("-o")}
+    for signing in signings:
+        inputs = {join(signing.folder, name) for name in signing.values("-enclave")}
+        if inputs & outputs or not wiring.has_other_enclaves:
+            _wire_signing(request, signing, wiring)
+
+    globs = [pattern for makefile in makefiles for pattern in makefile.wildcards]
+    if any(fnmatch.fnmatchcase(wiring.source, pattern) for pattern in globs):
+        wiring.source = f"sgxtune/{wiring.source}"  # or it would be built twice
+    for generator in generators:
+        toolchain.refuse_prefix(generator.words)
+        _wire_generator(request, generator, wiring)
+    for link in enclaves:
+        _link(ENCLAVE, link, [], wiring)
+    for link in _links(HOST, entry, commands, runs):
+        beside = [edl for edl in others if HOST.has_bridge(edl, link.words)]
+        toolchain.refuse_second_switchless(request.read, beside)
+        _wire_host(link, wiring)
+
+
+def _edls(command: Command, entry: str) -> list[str]:
+    """The files that the command runs edger8r on."""
+    if not any(toolchain.is_edger8r(word.text) for word in command.arguments[0].words):
+        return []
+    names = [join(command.folder, word) for word in command.words if word.endswith(".edl")]
+    return [entry if fnmatch.fnmatchcase(entry, n.replace("%", "*")) else n for n in names]
+
+
+def _links(
+    side: Side, entry: str, commands: list[Command], runs: list[tuple[Command, str]]
+) -> list[Command]:
+    """The commands that link this side of `entry`."""
+    links = [
+        command
+        for command in commands
+        if command.values("-o")
+        and "-c" not in command.words
+        and any(names_library(word, side.runtime) for word in command.words)
+    ]
+
+    def sources(link: Command) -> set[str]:
+        return {
+            edl
+            for run, edl in runs
+            if run.makefile is link.makefile
+            and side.is_generated_by(run.words)
+            and side.has_bridge(edl, link.words)
+        }
+
+    ours = [link for link in links if entry in sources(link)]
+    stems = [[toolchain.stem_of(edl) for edl in sources(link)] for link in ours]
+    if ours and all(each.count(toolchain.stem_of(entry)) == 1 for each in stems):
+        return ours
+    if len(links) == 1 and {edl for _, edl in runs} == {entry}:
+        return links
+    if not links:
+        raise Unpatchable(f"no recipe links the {side.name} with -l{side.runtime}")
+    raise Unpatchable(f"it is not clear which recipe links the {side.name} of {entry}")
+
+
+def _wire_signing(request: BuildRequest, signing: Command, wiring: Wiring) -> None:
+    configs = [join(signing.folder, name) for name in signing.values("-config")]
+    configs = [name for name in configs if read_text(request.read, name) is not None]
+    wiring.config_files += configs
+    if "sign" in signing.words:
+        wiring.signed_names += map(posixpath.basename, signing.values("-out"))
+    _depend(signing, configs, wiring)
+
+
+def _wire_generator(request: BuildRequest, generator: Command, wiring: Wiring) -> None:
+    _depend(generator, list(request.edl_files), wiring)
+    paths = [path for value in generator.words for path in value.split(":")]
+    if not any(re.search(r"(sgx|sdk).*/include/?$|\$", path, re.I) for path in paths):
+        tool = generator.arguments[0]
+        after = Place(tool.place.file, tool.place.offset + len(tool.raw))
+        wiring.insert(after, f" --search-path {_sdk_include(generator.makefile)}")
+
+
+def _wire_host(link: Command, wiring: Wiring) -> None:
+    flags = [f"-I{_sdk_include(link.makefile)} -O2 -pthread"]
+    if "-shared" in link.words:
+        flags[0] += " -fPIC"
+    if not link.takes_all_prerequisites:
+        flags[0] += f" {relative(wiring.source, link.folder)}"
+    wiring.insert(link.rule.end, f" {relative(wiring.source, link.makefile.folder)}")
+    _link(HOST, link, [*flags, *WRAP_FLAGS], wiring)
+
+
+def _link(side: Side, link: Command, flags: list[str], wiring: Wiring) -> None:
+    """Insert `flags` and the library ahead of the runtime, which the library needs.
+
+    They also go ahead of any plain mention of the library, which then has nothing left to add.
+    """
+    words = [(argument, word) for argument in link.arguments for word in argument.words]
+    states = list(toolchain.whole_archive_states(link.words))
+    whole = [
+        word
+        for (_, word), is_whole in zip(words, states, strict=True)
+        if is_whole and names_library(word.text, side.library)
+    ]
+    if whole and not any(link.branch[: len(word.branch)] == word.branch for word in whole):
+        raise Unpatchable(f"lib{side.library} is linked only under a condition")
+    first = next(
+        argument
+        for argument, word in words
+        if names_library(word.text, side.runtime) or names_library(word.text, side.library)
+    )
+    if first is link.arguments[0]:
+        raise Unpatchable(f"the whole command that links the {side.name} is one variable")
+    if not whole:
+        is_inside = states[[argument for argument, _ in words].index(first) - 1]
+        flags = [*flags, f"-l{side.library}" if is_inside else side.whole_archive]
+    if flags:
+        edge = NEXT_LINE if len(flags) > 1 else " "
+        wiring.insert(first.place, NEXT_LINE.join(flags) + edge)
+
+
+def _depend(command: Command, files: list[str], wiring: Wiring) -> None:
+    makefile, rule = command.makefile, command.rule
+    known = [join(makefile.folder, name) for name in makefile.prerequisites(rule)]
+    missing = [
+        name
+        for name in files
+        if not any(fnmatch.fnmatchcase(name, each.replace("%", "*")) for each in known)
+    ]
+    if missing and command.takes_all_prerequisites:
+        wiring.warnings.append(
+            f"{rule.end.file}: the recipe for {rule.raw_targets} uses $^, so it cannot be made to "
+            f"depend on {', '.join(missing)}. Run `make clean` after a change there."
+        )
+    elif missing:
+        wiring.insert(rule.end, "".join(f" {relative(n, makefile.folder)}" for n in missing))
+
+
+def _sdk_include(makefile: Makefile) -> str:
+    """The SDK's headers, in the Makefile's own terms."""
+    text = "\n".join(makefile.texts.values())
+    found = re.search(r"(\$[({]\w+[)}])/bin/\S*sgx_edger8r", text)
+    found = found or re.search(r"(\$[({]SGX_SDK[)}])", text)
+    if not found:
+        raise Unpatchable(f"no variable in {makefile.name} names the SDK's folder")
+    return f'"{found[1]}/include"'

@@ -1,0 +1,317 @@
+"""Reads Makefiles without running them.
+
+No conditional is decided: a variable holds the words of every branch, and text joined to a
+variable is joined to each word, so `-l$(URTS)` gives both `-lsgx_urts` and `-lsgx_urts_sim`.
+What cannot be known stays in the word, behind its `$`.
+"""
+
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from sgxtune.tuner.builds.edits import Place, join, read_text
+from sgxtune.tuner.builds.model import Reader
+
+NAMES = ("GNUmakefile", "makefile", "Makefile")
+MOST_WORDS = 4096
+UNKNOWN = "$(?)"
+
+_LINE = re.compile(r"(?:\\\r?\n|[^\n])+")
+_ASSIGNMENT = re.compile(r"\s*(?:(?:export|override)\s+)*([^\s:=]+?)\s*(:{0,3}=|[?+!]=)(.*)", re.S)
+_SEPARATORS = ("&&", "||", ";", "|")
+
+Branch = tuple[int, ...]  # the arms of the conditionals around a line
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    branch: Branch = ()
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A word as it is written in a recipe, and all that it may expand to."""
+
+    raw: str
+    place: Place
+    words: tuple[Word, ...]
+
+
+@dataclass
+class Rule:
+    raw_targets: str
+    targets: list[str]
+    prerequisites: list[str]
+    end: Place  # of the normal prerequisites
+    recipe: list[tuple[Place, str, Branch]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Command:
+    makefile: "Makefile"
+    rule: Rule
+    folder: str
+    arguments: tuple[Argument, ...]
+    branch: Branch
+
+    @property
+    def words(self) -> list[str]:
+        return [word.text for argument in self.arguments for word in argument.words]
+
+    @property
+    def takes_all_prerequisites(self) -> bool:
+        return any(re.search(r"\$[({]?[\^+]", argument.raw) for argument in self.arguments)
+
+    def values(self, option: str) -> list[str]:
+        """Each word that may follow `option`."""
+        for before, argument in itertools.pairwise(self.arguments):
+            if before.raw == option:
+                return [word.text for word in argument.words]
+        return [word for before, word in itertools.pairwise(self.words) if before == option]
+
+
+class Makefile:
+    """One run of make: a file and those that it includes."""
+
+    def __init__(self, read: Reader, name: str, folder: str) -> None:
+        self.name = name
+        self.folder = folder
+        self.texts: dict[str, str] = {}
+        self.wildcards: list[str] = []
+        self._read = read
+        self._rules: list[Rule] = []
+        self._variables = {"CURDIR": [Word(".")], "PWD": [Word(".")], "MAKE": [Word("make")]}
+        self._arms = itertools.count()
+        self._parse(name, ())
+        self.commands = [command for rule in self._rules for command in self._commands(rule)]
+
+    def prerequisites(self, rule: Rule) -> list[str]:
+        """Also those that other rules give to the same targets."""
+        others = (r for r in self._rules if r is not rule and {*r.targets} & {*rule.targets})
+        return [name for each in (rule, *others) for name in each.prerequisites]
+
+    def values(self, text: str) -> list[str]:
+        return [word.text for word in self._expand(text, {})]
+
+    def _parse(self, name: str, branch: Branch) -> None:
+        text = None if name in self.texts else read_text(self._read, name)
+        if text is None:
+            return
+        self.texts[name] = text
+        rule, defines = None, 0
+        for match in _LINE.finditer(text):
+            line, start = match[0].rstrip("\r"), match.start()
+            code = re.split(r"(?<!\\)#", line)[0]
+            keyword, rest = re.findall(r"\s*([\w-]*)(.*)", code, re.S)[0]
+            if rule and not defines and line.startswith("\t"):
+                rule.recipe.append((Place(name, start), line, branch))
+            elif re.match(r"\s*((export|override)\s+)*define\s", code):
+                defines += 1
+            elif defines:
+                defines -= keyword == "endef"
+            elif assignment := _ASSIGNMENT.match(code):
+                self._assign(assignment[1], assignment[2], Word(assignment[3], branch))
+                rule = None
+            elif keyword in ("ifeq", "ifneq", "ifdef", "ifndef"):
+                branch = (*branch, next(self._arms))
+            elif keyword == "else":
+                branch = (*branch[:-1], next(self._arms))
+            elif keyword == "endif":
+                branch = branch[:-1]
+            elif keyword in ("include", "-include", "sinclude"):
+                for included in self.values(rest):
+                    self._parse(join(self.folder, included), branch)
+            elif ":" in _masked(code):
+                rule = self._add_rule(line, code, Place(name, start), branch)
+
+    def _assign(self, name: str, operator: str, value: Word) -> None:
+        old = self._variables.get(name, [])
+        around = (value.branch[: len(each.branch)] == each.branch for each in old)
+        if operator == "?=" and any(around):
+            return
+        new = [Word(UNKNOWN, value.branch) if operator == "!=" else value]
+        if operator.startswith(":"):
+            words = self._expand(value.text, {}) or [Word("")]
+            new = [Word(w.text, max(w.branch, value.branch, key=len)) for w in words]
+        if operator != "+=":
+            old = [each for each in old if each.branch[: len(value.branch)] != value.branch]
+        self._variables[name] = old + new
+
+    def _add_rule(self, line: str, code: str, place: Place, branch: Branch) -> Rule | None:
+        head = _masked(code).split(";")[0]
+        if "=" in head or ":" not in head:
+            return None
+        targets, start = code[: head.index(":")], head.rindex(":") + 1
+        end = len(re.sub(r"(\s|\\\r?\n)+$", "", head.split("|")[0]))
+        rule = Rule(
+            targets.strip(),
+            self.values(targets),
+            self.values(code[start:end]),
+            Place(place.file, place.offset + end),
+        )
+        if len(head) < len(code):
+            inline = Place(place.file, place.offset + len(head) + 1)
+            rule.recipe.append((inline, line[len(head) + 1 :], branch))
+        self._rules.append(rule)
+        return rule
+
+    def _commands(self, rule: Rule) -> Iterator[Command]:
+        if not rule.recipe:
+            return
+        needs = self.prerequisites(rule)
+        automatic = {"@": rule.targets, "<": needs[:1], "^": needs, "+": needs}
+        for place, line, branch in rule.recipe:
+            folder = self.folder
+            arguments: list[Argument] = []
+            first = len(line) - len(line.lstrip("\t @+-("))
+            for offset, raw in [*_split(line[first:]), (0, ";")]:
+                if raw not in _SEPARATORS:
+                    at = Place(place.file, place.offset + first + offset)
+                    arguments.append(Argument(raw, at, tuple(self._expand(raw, automatic))))
+                    continue
+                command = Command(self, rule, folder, tuple(arguments), branch)
+                arguments = []
+                match command.words:
+                    case ["cd", target, *_]:
+                        folder = join(folder, target)
+                    case [program, *_] if program not in ("echo", "printf", "$(ECHO)"):
+                        yield command
+
+    def _expand(
+        self, text: str, automatic: Mapping[str, list[str]], active: tuple[str, ...] = ()
+    ) -> list[Word]:
+        result: list[Word] = []
+        for _, raw in _split(text):
+            words = [Word("")]
+            for piece in re.finditer(r"\$[({]_*[)}]|\$.|[^$]+", _masked(raw)):
+                part = raw[piece.start() : piece.end()]
+                if part.startswith("$") and part != "$$":
+                    tails = self._reference(part[2:-1] or part[1], automatic, active)
+                else:
+                    tails = [Word(re.sub("[\"']", "", part))]
+                pairs = itertools.product(words, tails or [Word("")])
+                words = [
+                    Word(head.text + tail.text, max(head.branch, tail.branch, key=len))
+                    for head, tail in itertools.islice(pairs, MOST_WORDS)
+                ]
+            result += (word for word in words if word.text)
+        return result
+
+    def _reference(
+        self, body: str, automatic: Mapping[str, list[str]], active: tuple[str, ...]
+    ) -> list[Word]:
+        def expand(text: str) -> list[Word]:
+            return self._expand(text, automatic, (*active, body))
+
+        if body in automatic:
+            return [Word(text) for text in automatic[body]]
+        if body in active:
+            return [Word(f"$({body})")]
+        if body in self._variables:
+            return [
+                Word(word.text, max(word.branch, value.branch, key=len))
+                for value in self._variables[body]
+                for word in expand(value.text)
+            ]
+        if short := re.fullmatch(r"([^\s:]+):([^=]*)=(.*)", body, re.S):
+            stem = "" if "%" in short[2] else "%"
+            body = f"patsubst {stem}{short[2]},{stem}{short[3]},$({short[1]})"
+        call = re.fullmatch(r"([a-z-]+)\s+(.*)", body, re.S)
+        if not call:
+            return [Word(f"$({body})" if re.fullmatch(r"\w+", body) else UNKNOWN)]
+        parts = re.finditer(r"(?:^|,)([^,]*)", _masked(call[2]))
+        return self._call(call[1], [expand(call[2][p.start(1) : p.end(1)]) for p in parts])
+
+    def _call(self, function: str, arguments: list[list[Word]]) -> list[Word]:
+        words = arguments[-1]
+        options = [each[0].text if each else "" for each in arguments[:-1]]
+        if function == "wildcard":
+            self.wildcards += (join(self.folder, word.text) for word in words)
+        if function in ("wildcard", "sort", "strip", "abspath", "realpath", "filter", "filter-out"):
+            return words
+        if function == "if":  # in an arm of its own, as it may not be taken
+            arm = (next(self._arms),)
+            return [Word(word.text, arm) for each in arguments[1:] for word in each]
+        if function == "shell" and [word.text for word in words] == ["pwd"]:
+            return [Word(".")]
+        return [Word(_apply(function, options, word.text), word.branch) for word in words]
+
+
+def _apply(function: str, options: list[str], text: str) -> str:
+    match function, options:
+        case "patsubst", [pattern, replacement]:
+            found = re.fullmatch(re.escape(pattern).replace("%", "(.*)", 1) + "()", text)
+            return replacement.replace("%", found[1], 1) if found else text
+        case "subst", [old, new] if old:
+            return text.replace(old, new)
+        case "addprefix", [prefix]:
+            return prefix + text
+        case "addsuffix", [suffix]:
+            return text + suffix
+        case "notdir", []:
+            return posixpath.basename(text)
+        case "basename", []:
+            return posixpath.splitext(text)[0]
+    return UNKNOWN
+
+
+def _masked(text: str) -> str:
+    """`text` with the inside of each `$(...)` blanked, so that offsets stay."""
+    characters, depth = list(text), 0
+    for index, character in enumerate(text):
+        if depth and character in ")}":
+            depth -= 1
+        if depth:
+            characters[index] = "_"
+        if character in "({" and (depth or text[index - 1 : index] == "$"):
+            depth += 1
+    return "".join(characters)
+
+
+def _split(text: str) -> Iterator[tuple[int, str]]:
+    """Words and shell operators, with their offsets."""
+    masked = re.sub(r"\\\r?\n", lambda found: " " * len(found[0]), _masked(text))
+    for found in re.finditer(r"""&&|\|\|?|;|(?:"[^"]*"|'[^']*'|&(?!&)|[^\s;|&])+""", masked):
+        if found[0].startswith("#"):
+            return
+        yield found.start(), text[found.start() : found.end()]
+
+
+def read_makefiles(read: Reader, names: list[str]) -> list[Makefile]:
+    """The named files and those that they run, in turn."""
+    queue = [(name, posixpath.dirname(name) or ".") for name in names]
+    makefiles: list[Makefile] = []
+    for name, folder in queue:
+        if any(name in each.texts for each in makefiles if name != each.name):
+            continue  # a fragment, which has no meaning alone
+        makefile = Makefile(read, name, folder)
+        makefiles.append(makefile)
+        for found in _submakes(read, makefile):
+            if found not in queue:
+                queue.append(found)
+    return makefiles
+
+
+def makefile_in(read: Reader, folder: str) -> str | None:
+    names = (join(folder, name) for name in NAMES)
+    return next((name for name in names if read_text(read, name) is not None), None)
+
+
+def _submakes(read: Reader, makefile: Makefile) -> Iterator[tuple[str, str]]:
+    for command in makefile.commands:
+        if "make" not in command.words:
+            continue
+        folders = command.values("-C") or ["."]
+        if "$$" in command.folder or any("$$" in folder for folder in folders):
+            loops = (c for c in makefile.commands if c.rule is command.rule and "for" in c.words)
+            folders = [join(makefile.folder, word) for loop in loops for word in loop.words[3:]]
+        else:
+            folders = [join(command.folder, folder) for folder in folders]
+        for folder in folders:
+            names = [join(folder, name) for name in command.values("-f")]
+            for name in names or [makefile_in(read, folder) or ""]:
+                if name:
+                    yield name, folder

@@ -1,0 +1,37 @@
+"""The C file that gives an enclave its workers, and the flags that put it in the way."""
+
+import os
+from collections.abc import Sequence
+from importlib import resources
+
+import jinja2
+
+from sgxtune.tuner.builds.model import WorkerSettings
+
+SOURCE = "sgxtune_switchless.c"
+WRAP_FLAGS = (
+    "-Wl,--wrap=sgx_create_enclave,--wrap=sgx_create_enclave_ex,--wrap=sgx_destroy_enclave",
+    "-Wl,--wrap=sgx_create_enclave_from_buffer_ex,--wrap=sgx_create_encrypted_enclave",
+    "-Wl,--wrap=sgx_ecall,--wrap=sgx_ecall_switchless",
+)
+
+
+def render_source(workers: WorkerSettings, enclaves: Sequence[str] = ()) -> bytes:
+    """`enclaves` are the names of the files that get workers; with none, every enclave does."""
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["c_string"] = _c_string
+    template = resources.files("sgxtune.tuner.builds") / "templates/switchless.c.j2"
+    has_workers = bool(workers.trusted_workers or workers.untrusted_workers)
+    values = {"workers": workers, "enclaves": enclaves, "has_workers": has_workers}
+    return environment.from_string(template.read_text("utf-8")).render(values).encode()
+
+
+def _c_string(text: str) -> str:
+    # Octal, because a hexadecimal escape swallows the digits after it. `?` starts trigraphs.
+    escaped = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
+        for byte in os.fsencode(text)
+    )
+    return f'"{"".join(escaped)}"'

@@ -1,0 +1,83 @@
+"""Finds a project's build and patches it, or says what is left to do by hand."""
+
+import posixpath
+from pathlib import PurePosixPath
+
+from sgxtune.tuner.builds.edits import Unpatchable, Wiring, join, read_text
+from sgxtune.tuner.builds.make import wire_make
+from sgxtune.tuner.builds.makefile import makefile_in
+from sgxtune.tuner.builds.model import BuildPatch, BuildRequest
+from sgxtune.tuner.builds.source import SOURCE, WRAP_FLAGS, render_source
+from sgxtune.tuner.builds.toolchain import ENCLAVE, HOST
+
+OTHER_BUILDS = {
+    "Cargo.toml": "Cargo",
+    "MODULE.bazel": "Bazel",
+    "WORKSPACE": "Bazel",
+    "BUILD.bazel": "Bazel",
+    "meson.build": "Meson",
+    "Makefile.am": "Automake",
+}
+
+
+def patch_build(request: BuildRequest) -> BuildPatch:
+    wiring = Wiring(SOURCE)
+    files: dict[str, bytes] = {}
+    remaining: tuple[str, ...] = ()
+    try:
+        _wire(request, wiring)
+        if wiring.has_other_enclaves and not _planned_enclaves(request, wiring):
+            raise Unpatchable("the name of this enclave's signed file is not known")
+        files = wiring.edited_files(request.read)
+    except Unpatchable as reason:
+        remaining = (f"No build file was changed: {reason}.", *_manual_steps(request, wiring))
+    enclaves = _planned_enclaves(request, wiring)
+    if not enclaves and wiring.has_other_enclaves:
+        enclaves = ["(set `enclave` in the plan)"]  # no workers is safer than the wrong enclave's
+    files[wiring.source] = render_source(request.workers, enclaves)
+    configs = tuple(dict.fromkeys(wiring.config_files))
+    return BuildPatch(files, configs, remaining, tuple(dict.fromkeys(wiring.warnings)))
+
+
+def _wire(request: BuildRequest, wiring: Wiring) -> None:
+    names = list(request.build_files) or _find_build_files(request)
+    for name in names:
+        if read_text(request.read, name) is None:
+            raise Unpatchable(f"{name} is not a file of the project")
+        if system := OTHER_BUILDS.get(posixpath.basename(name)):
+            raise Unpatchable(f"{name} belongs to {system}, and only make and CMake are patched")
+    wire_make(request, names, wiring)
+
+
+def _find_build_files(request: BuildRequest) -> list[str]:
+    """The outermost build on the way from the root to the EDL."""
+    for folder in map(str, reversed(PurePosixPath(request.edl_files[0]).parents)):
+        present = [
+            join(folder, name)
+            for name in OTHER_BUILDS
+            if read_text(request.read, join(folder, name)) is not None
+        ]
+        if present:
+            return present
+        if makefile := makefile_in(request.read, folder):
+            return [makefile]
+    raise Unpatchable("no Makefile or CMakeLists.txt was found")
+
+
+def _planned_enclaves(request: BuildRequest, wiring: Wiring) -> list[str]:
+    if request.enclave:
+        return [posixpath.basename(request.enclave)]
+    names = sorted(set(wiring.signed_names)) if wiring.has_other_enclaves else []
+    return [] if any("$" in name or "%" in name for name in names) else names
+
+
+def _manual_steps(request: BuildRequest, wiring: Wiring) -> list[str]:
+    steps = [
+        f"Link the enclave with, ahead of -l{ENCLAVE.runtime}: {ENCLAVE.whole_archive}",
+        f"Compile {wiring.source} into the host, with: -I$SGX_SDK/include -pthread",
+        f"Link the host with, ahead of -l{HOST.runtime}: {HOST.whole_archive} "
+        + " ".join(WRAP_FLAGS),
+    ]
+    if wiring.has_other_enclaves and not _planned_enclaves(request, wiring):
+        steps.append("Set `enclave` in the plan to the signed file's name, and apply it again.")
+    return steps
