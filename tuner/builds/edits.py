@@ -41,7 +41,7 @@ class Wiring:
         for name, insertions in sorted(by_file.items()):
             content = read_text(read, name) or ""
             newline = "\r\n" if "\r\n" in content else "\n"
-            for offset, text in reversed(sorted(insertions, key=lambda each: each[0])):
+            for offset, text in sorted(insertions, key=lambda each: each[0])[::-1]:
                 content = content[:offset] + text.replace("\n", newline) + content[offset:]
             files[name] = content.encode(errors="surrogateescape")
         return files

@@ -1,8 +1,11 @@
 """Finds a project's build and patches it, or says what is left to do by hand."""
 
 import posixpath
+import re
 from pathlib import PurePosixPath
 
+from sgxtune.tuner.builds import cmakelists
+from sgxtune.tuner.builds.cmake import wire_cmake
 from sgxtune.tuner.builds.edits import Unpatchable, Wiring, join, read_text
 from sgxtune.tuner.builds.make import wire_make
 from sgxtune.tuner.builds.makefile import makefile_in
@@ -46,21 +49,28 @@ def _wire(request: BuildRequest, wiring: Wiring) -> None:
             raise Unpatchable(f"{name} is not a file of the project")
         if system := OTHER_BUILDS.get(posixpath.basename(name)):
             raise Unpatchable(f"{name} belongs to {system}, and only make and CMake are patched")
-    wire_make(request, names, wiring)
+    cmake_files = [name for name in names if name.endswith((cmakelists.NAME, ".cmake"))]
+    if makefiles := [name for name in names if name not in cmake_files]:
+        if cmake_files:
+            raise Unpatchable(f"both {' and '.join(names)} may build it, so name one in the plan")
+        wire_make(request, makefiles, wiring)
+    else:
+        wire_cmake(request, cmake_files, wiring)
 
 
 def _find_build_files(request: BuildRequest) -> list[str]:
     """The outermost build on the way from the root to the EDL."""
     for folder in map(str, reversed(PurePosixPath(request.edl_files[0]).parents)):
-        present = [
-            join(folder, name)
-            for name in OTHER_BUILDS
-            if read_text(request.read, join(folder, name)) is not None
-        ]
-        if present:
-            return present
-        if makefile := makefile_in(request.read, folder):
-            return [makefile]
+        makefile = makefile_in(request.read, folder)
+        text = read_text(request.read, makefile or "") or ""
+        # A Makefile that never mentions edger8r only starts the real build, if there is another.
+        builds = "edger8r" in text.lower() and not re.search("generated.* by", text[:200], re.I)
+        candidates = (join(folder, name) for name in (cmakelists.NAME, *OTHER_BUILDS))
+        others = [name for name in candidates if read_text(request.read, name) is not None]
+        if makefile and (builds or not others):
+            return [makefile, *others]
+        if others:
+            return others
     raise Unpatchable("no Makefile or CMakeLists.txt was found")
 
 
@@ -78,6 +88,9 @@ def _manual_steps(request: BuildRequest, wiring: Wiring) -> list[str]:
         f"Link the host with, ahead of -l{HOST.runtime}: {HOST.whole_archive} "
         + " ".join(WRAP_FLAGS),
     ]
-    if wiring.has_other_enclaves and not _planned_enclaves(request, wiring):
-        steps.append("Set `enclave` in the plan to the signed file's name, and apply it again.")
+    if not _planned_enclaves(request, wiring):
+        steps.append(
+            "If the host creates other enclaves too, set `enclave` in the plan to this one's "
+            "signed file and apply it again: workers must reach no other."
+        )
     return steps

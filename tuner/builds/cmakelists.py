@@ -1,0 +1,154 @@
+"""Reads CMake's files without running them.
+
+As for Makefiles, a variable holds the words of every branch, and what cannot be known stays in
+the word, behind its `$`.
+"""
+
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sgxtune.tuner.builds.edits import Place, join, read_text
+from sgxtune.tuner.builds.model import Reader
+
+NAME = "CMakeLists.txt"
+ROOT = "/@project"  # stands for the project's absolute path
+MOST_WORDS = 4096
+
+_TOKEN = re.compile(
+    r"""\#?\[(=*)\[.*?\]\1\] | \#[^\n]* | [()] | (?:"(?:\\.|[^"\\])*" | \\. | [^\s()\#"\\])+""",
+    re.S | re.X,
+)
+Variables = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: tuple[str, ...]  # as written
+    words: tuple[str, ...]
+    folder: str
+    function: str | None  # the one whose body holds the call
+    conditions: tuple[Place, ...]
+    indent: str
+    close: Place  # of the parenthesis
+    line_end: Place
+
+    def path(self, word: str) -> str:
+        """The project's name for the file that a word names."""
+        return posixpath.relpath(join(f"{ROOT}/{self.folder}", word), ROOT)
+
+    def after(self, keyword: str) -> list[str]:
+        return [word for before, word in itertools.pairwise(self.words) if before == keyword]
+
+
+def read_calls(read: Reader, name: str) -> list[Call]:
+    """The calls of `name` and of the project's files that it brings in, in order."""
+    folder = posixpath.dirname(name) or "."
+    top = [join(ROOT, folder)]
+    return list(
+        _calls(read, name, folder, {"CMAKE_SOURCE_DIR": top, "PROJECT_SOURCE_DIR": top}, set())
+    )
+
+
+def _calls(
+    read: Reader, name: str, folder: str, variables: Variables, seen: set[tuple[str, str]]
+) -> Iterator[Call]:
+    text = read_text(read, name)
+    if text is None or (name, folder) in seen:
+        return
+    seen.add((name, folder))
+    function = None
+    conditions: tuple[Place, ...] = ()
+    for command, arguments, start, close in _statements(text):
+        variables["CMAKE_CURRENT_SOURCE_DIR"] = [join(ROOT, folder)]
+        variables["CMAKE_CURRENT_LIST_DIR"] = [join(ROOT, posixpath.dirname(name))]
+        words = tuple(word for argument in arguments for word in _expand(argument, variables))
+        before = text[text.rfind("\n", 0, start) + 1 : start]
+        line_end = close + len(re.split(r"[\r\n]", text[close:], maxsplit=1)[0])
+        call = Call(
+            command,
+            arguments,
+            words,
+            folder,
+            function,
+            conditions,
+            before if before.isspace() else "",
+            Place(name, close),
+            Place(name, line_end),
+        )
+        yield call
+        match command, words:
+            case "function" | "macro", [defined, *_]:
+                function = defined.lower()
+            case "endfunction" | "endmacro", _:
+                function = None
+            case _ if function:
+                pass
+            case "if", _:
+                conditions = (*conditions, call.close)
+            case "else" | "elseif", _:
+                conditions = (*conditions[:-1], call.close)
+            case "endif", _:
+                conditions = conditions[:-1]
+            case "add_subdirectory", [child, *_]:
+                child = call.path(child)
+                yield from _calls(read, join(child, NAME), child, dict(variables), seen)
+            case "include" | "find_package", [module, *_]:
+                file = f"Find{module}.cmake" if command == "find_package" else f"{module}.cmake"
+                paths = (f"{path}/{file}" for path in variables.get("CMAKE_MODULE_PATH", []))
+                for path in (module, *paths) if module.endswith(".cmake") else paths:
+                    yield from _calls(read, call.path(path), folder, variables, seen)
+            case _:
+                _assign(call, variables)
+
+
+def _assign(call: Call, variables: Variables) -> None:
+    match call.name, call.words:
+        case "set", [name, *values]:
+            kept = variables.get(name, []) if call.conditions else []
+            ends = ("CACHE", "PARENT_SCOPE")
+            variables[name] = [*kept, *itertools.takewhile(lambda v: v not in ends, values)]
+        case "list" | "string", ["APPEND" | "PREPEND", name, *values]:
+            variables[name] = [*variables.get(name, []), *values]
+        case "find_library", [name, "NAMES", found, *_] | [name, found, *_]:
+            variables[name] = [f"${{}}/lib{found}.a"]
+        case "find_program", [name, "NAMES", found, *_] | [name, found, *_]:
+            variables[name] = [f"${{}}/{found}"]
+        case "get_filename_component", [name, file, "ABSOLUTE" | "REALPATH"]:
+            variables[name] = [join(ROOT, call.path(file))]
+        case "project", [name, *_]:
+            variables["PROJECT_NAME"] = [name]
+            variables["PROJECT_SOURCE_DIR"] = [join(ROOT, call.folder)]
+
+
+def _statements(text: str) -> Iterator[tuple[str, tuple[str, ...], int, int]]:
+    """Each command's name and arguments, where it starts, and where its parenthesis closes."""
+    name, start, depth = "", 0, 0
+    arguments: list[str] = []
+    for token in _TOKEN.finditer(text):
+        if token[0] == "(":
+            depth += 1
+        elif token[0] == ")":
+            depth -= 1
+            if not depth:
+                yield name, tuple(arguments), start, token.start()
+        elif token[0].startswith("#"):
+            continue
+        elif depth:
+            arguments.append(token[0])
+        else:
+            name, start, arguments = token[0].lstrip("\ufeff").lower(), token.start(), []
+
+
+def _expand(argument: str, variables: Variables) -> Iterator[str]:
+    for raw in re.split(r"(?:\\\r?\n|[\s;])+", re.sub(r'\\?"', "", argument)):
+        pieces = re.split(r"\$\{(\w+)\}", raw)
+        choices = [
+            variables.get(piece, [f"${{{piece}}}"]) or [""] if index % 2 else [piece]
+            for index, piece in enumerate(pieces)
+        ]
+        words = map("".join, itertools.product(*choices))
+        yield from filter(None, itertools.islice(words, MOST_WORDS))
