@@ -1,14 +1,35 @@
-"""Changes to files, as a unified diff that `patch -p1` and `git apply` accept."""
+"""A patch as text: its diff, its files, and what its user has to know."""
 
 import difflib
 import io
 import os
 from collections.abc import Iterable
 
+from sgxtune.text import printable
 from sgxtune.tuner.changes import Change
+from sgxtune.tuner.patch import Patch
+
+
+def summary(changes: Iterable[Change]) -> str:
+    def verb(change: Change) -> str:
+        if change.before is None:
+            return "Created"
+        return "Removed" if change.after is None else "Changed"
+
+    return "".join(f"{verb(change)} {printable(change.name)}\n" for change in changes)
+
+
+def advice(patch: Patch) -> list[str]:
+    lines = [f"Warning: {warning}" for warning in patch.warnings]
+    if patch.remaining:
+        lines.append("The patch is incomplete. These steps remain:")
+    for number, step in enumerate(patch.remaining, 1):
+        lines.append(f"  {number}. " + step.replace("\n", "\n     "))
+    return lines
 
 
 def unified_diff(changes: Iterable[Change]) -> bytes:
+    """In the form that `patch -p1` and `git apply` accept."""
     lines = []
     for change in changes:
         name = os.fsencode(change.name) + (b"\t" if " " in change.name else b"")

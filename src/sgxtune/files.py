@@ -6,10 +6,15 @@ import stat
 from pathlib import Path
 
 
+def draft_of(path: Path) -> Path:
+    """Where `path` is written first. Only a killed process leaves this behind."""
+    return path.with_name(f".{path.name}.sgxtune-draft")
+
+
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Replace `path`, keeping its links, owner and permissions; `mode` is for a new file."""
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.sgxtune-draft")
+    draft = draft_of(target)
     try:
         draft.unlink(missing_ok=True)
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

@@ -1,37 +1,54 @@
-"""`sgxtune apply`: write a plan into the project's EDL files."""
+"""`sgxtune apply`: patch the project as a plan says, check that it is, or take the patch out."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from sgxtune.cli.options import PATH, say
 
+CHECK_FAILED = 1
+
 
 @click.command("apply", epilog="Example: sgxtune apply sgxtune.toml --dry-run")
 @click.argument("path", metavar="PLAN", type=PATH)
 @click.option("--dry-run", is_flag=True, help="Print the diff and write nothing.")
+@click.option("--check", is_flag=True, help="The same, and exit with 1 if there is a diff.")
+@click.option("--revert", is_flag=True, help="Take the patch out again.")
 @click.option("--allow-unsafe", is_flag=True, help="Also calls that are known to break.")
-def command(path: Path, dry_run: bool, allow_unsafe: bool) -> None:
-    """Patch the project as a plan says."""
-    from sgxtune.files import write_atomically
-    from sgxtune.reports.patch_text import unified_diff
-    from sgxtune.tuner.edl_patch import edl_changes
-    from sgxtune.tuner.plan import read_plan
+def command(path: Path, dry_run: bool, check: bool, revert: bool, allow_unsafe: bool) -> None:
+    """Patch the EDL, the enclave's configuration and the build as a plan says.
 
-    plan = read_plan(path)
-    changes = edl_changes(plan, allow_unsafe)
-    if dry_run:
-        click.echo(unified_diff(changes), nl=False)
-    for change in () if dry_run else changes:
-        write_atomically(plan.root / change.name, change.after or b"")
-        click.echo(f"Changed {change.name}")
-    if not changes:
-        say("Nothing to change.")
-    elif plan.plan.switchless.calls:
-        say(
-            "These steps remain:\n"
-            "  Link the enclave with -Wl,--whole-archive -lsgx_tswitchless -Wl,--no-whole-archive\n"
-            "  Link the host with -Wl,--whole-archive -lsgx_uswitchless -Wl,--no-whole-archive\n"
-            "  Create the enclave with sgx_create_enclave_ex and a worker configuration\n"
-            "  Raise TCSNum by one for each trusted worker"
-        )
+    Changes all of the files or none, and records them in sgxtune.lock. Commit that with the plan.
+    """
+    from sgxtune.reports.patch_text import advice, summary, unified_diff
+    from sgxtune.tuner.patch import carry_out, prepare, prepare_revert
+    from sgxtune.tuner.plan import read_plan
+    from sgxtune.tuner.transaction import InterruptedApplyError, recover
+    from sgxtune.tuner.unpatched import EditedPatchError
+
+    if dry_run + check + revert > 1:
+        raise click.UsageError("--dry-run, --check and --revert exclude each other.")
+    plan, writes = read_plan(path), not (dry_run or check)
+    if writes and recover(plan.root):
+        say("Rolled back an earlier run that was interrupted.")
+    try:
+        patch = prepare_revert(plan) if revert else prepare(plan, allow_unsafe)
+    except (EditedPatchError, InterruptedApplyError) as error:
+        if not check:
+            raise
+        say(f"The check failed: {error}")
+        sys.exit(CHECK_FAILED)
+
+    if writes:
+        carry_out(plan.root, patch)
+        click.echo(summary(patch.changes), nl=False)
+    else:
+        click.echo(unified_diff(patch.changes), nl=False)
+    if not patch.changes:
+        say("Nothing to revert." if revert else "Nothing to change.")
+    for paragraph in advice(patch):
+        say(paragraph)
+    if check and patch.changes:
+        say(f"The sources differ from the plan. Run `sgxtune apply {path}`.")
+        sys.exit(CHECK_FAILED)

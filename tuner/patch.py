@@ -1,0 +1,176 @@
+"""A plan's whole patch: undo the last one in memory, patch afresh, and compare with the disk."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgxtune.edl.model import Interface
+from sgxtune.edl.reader import read_interface
+from sgxtune.errors import SgxtuneError
+from sgxtune.tuner import edits, tcs, transaction
+from sgxtune.tuner.builds.model import BuildPatch, BuildRequest, WorkerSettings
+from sgxtune.tuner.builds.wiring import patch_build
+from sgxtune.tuner.changes import Change
+from sgxtune.tuner.edl_patch import check_calls, patch_edl
+from sgxtune.tuner.lock import LOCK, Section, digest, format_lock, parse_lock
+from sgxtune.tuner.plan import PlanFile
+from sgxtune.tuner.project import content, name_in
+from sgxtune.tuner.thread_locals import thread_local_warnings
+from sgxtune.tuner.unpatched import Unpatched
+from sgxtune.tuner.workers import worker_settings
+
+_MEASUREMENT = (
+    "Changing the enclave changes MRENCLAVE. Give the new value to whatever attests it. Data "
+    "sealed to the old MRENCLAVE will not unseal, so migrate it first; data sealed to MRSIGNER "
+    "is not affected."
+)
+
+
+@dataclass(frozen=True)
+class Patch:
+    edl: str  # the entry file, from the root
+    changes: tuple[Change, ...]  # the lock's among them
+    warnings: tuple[str, ...] = ()
+    remaining: tuple[str, ...] = ()  # steps left to the user; with any, the patch is incomplete
+
+
+@dataclass(frozen=True)
+class _Start:
+    """Where both directions start from."""
+
+    plan: str
+    edl: str
+    project: Unpatched
+    ours: list[Section]
+    others: list[Section]
+
+
+def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
+    """What makes the project match the plan. Nothing is written."""
+    start, plan, root = _start(plan_file), plan_file.plan, plan_file.root
+    project = start.project
+    interface = read_interface(Path(plan.edl), plan_file.search, project.overlay)
+    warnings = check_calls(plan_file, interface, allow_unsafe)
+    workers = worker_settings(plan_file, interface)
+    edls = patch_edl(plan_file, project.overlay)
+    files = {name_in(root, path): data for path, data in edls.items()}
+    remaining: list[str] = []
+    if plan.switchless.calls:
+        build = _build_patch(plan_file, project, interface, workers)
+        files |= {name_in(root, name): data for name, data in build.files.items()}
+        warnings += [*build.warnings, *thread_local_warnings(root)]
+        remaining += build.remaining
+        if count := workers.trusted_workers:
+            names = plan.config_files or build.config_files or _configurations_beside(start)
+            files |= _raise_tcs(plan_file, project, names, count)
+            if not names:
+                remaining.append(
+                    f"Raise TCSNum, and TCSMaxNum if it is set, by {count} in the enclave's "
+                    "configuration XML, or name that file in the plan's config_files."
+                )
+    return _compare(start, files, warnings, remaining)
+
+
+def prepare_revert(plan_file: PlanFile) -> Patch:
+    """What takes the plan's patch out again, whatever the plan's calls now are."""
+    return _compare(_start(plan_file), {}, [], [])
+
+
+def carry_out(root: Path, patch: Patch) -> None:
+    """All of it or none. A newer EDL makes `make` rebuild both sides, whichever files changed."""
+    if patch.changes:
+        transaction.commit(root, patch.changes, touch=patch.edl)
+
+
+def _start(file: PlanFile) -> _Start:
+    transaction.refuse_interrupted(file.root)
+    plan, edl = file.settings.path.name, name_in(file.root, file.plan.edl)
+    sections = parse_lock(file.root / LOCK, content(file.root / name_in(file.root, LOCK)))
+    # Either may have been renamed, and an EDL has only one patch at a time.
+    ours = [section for section in sections if section.plan == plan or section.edl == edl]
+    others = [section for section in sections if section not in ours]
+    return _Start(plan, edl, Unpatched.rebuild(file.root, ours), ours, others)
+
+
+def _build_patch(
+    file: PlanFile, project: Unpatched, interface: Interface, workers: WorkerSettings
+) -> BuildPatch:
+    base, plan = file.root.resolve(), file.plan
+    edls = tuple(str(path.relative_to(base)) for path in interface.files if base in path.parents)
+    seen: set[str] = set()
+
+    def read(name: str) -> bytes | None:
+        seen.add(name)
+        return project.read(name)
+
+    build = patch_build(BuildRequest(base, read, edls, workers, plan.enclave, plan.build_files))
+    for name in build.files:
+        # The application's sources are never edited, and neither is a file that was not read.
+        if (name.endswith(".c") or name not in seen) and project.read(name) is not None:
+            message = f"{file.root / name} is in the way of a generated file, and not in {LOCK}"
+            raise SgxtuneError(message, f"Rename it, or restore {LOCK} if that was lost.")
+    return build
+
+
+def _configurations_beside(start: _Start) -> list[str]:
+    folder = Path(start.edl).parent
+    found = sorted((start.project.root / folder).glob("*.xml"))
+    return [str(folder / path.name) for path in found if tcs.is_configuration(content(path) or b"")]
+
+
+def _raise_tcs(
+    file: PlanFile, project: Unpatched, names: Sequence[str], workers: int
+) -> dict[str, bytes]:
+    files = {}
+    for name in names:
+        if (data := project.read(name)) is None:
+            remedy = "Name the enclave's XML in config_files, starting from the plan's folder."
+            raise SgxtuneError(f"{name} is not a file", remedy, file.locate("config_files", name))
+        files[name_in(file.root, name)] = tcs.add_tcs(file.root / name, data, workers)
+    return files
+
+
+def _compare(
+    start: _Start, files: Mapping[str, bytes], warnings: list[str], remaining: list[str]
+) -> Patch:
+    """The changes and the lock that leave `files` patched and all others as they first were."""
+    root, changes = start.project.root, []
+    section = Section(start.plan, start.edl)
+    recorded = {name: each for old in start.ours for name, each in old.edited.items()}
+    for name in sorted({*files, *start.project.files}):
+        original, found = start.project.read(name), content(root / name)
+        wanted = files.get(name, original)
+        if found and wanted and _is_patched(original, found, wanted):
+            wanted = found
+        if wanted != found:
+            changes.append(Change(name, found, wanted))
+        if wanted is None or wanted == original:
+            continue
+        if original is None:
+            section.generated[name] = digest(wanted)
+        elif wanted == found and name in recorded:  # the user's other edits leave the lock alone
+            section.edited[name] = recorded[name]
+        else:
+            section.edited[name] = edits.record(original, wanted)
+
+    if changes:
+        warnings = [*warnings, *_shared_files(start, changes), _MEASUREMENT]
+    ours = [section] if section.edited or section.generated else []
+    if ours != start.ours:
+        changes.append(Change(LOCK, content(root / LOCK), format_lock(start.others + ours)))
+    return Patch(start.edl, tuple(changes), tuple(warnings), tuple(remaining))
+
+
+def _is_patched(original: bytes | None, found: bytes, wanted: bytes) -> bool:
+    if original is None:
+        return digest(found) == digest(wanted)
+    return original not in (found, wanted) and edits.same_patch(original, found, wanted)
+
+
+def _shared_files(start: _Start, changes: list[Change]) -> list[str]:
+    return [
+        f"{other.plan} also patches {change.name}: apply that plan again too."
+        for other in start.others
+        for change in changes
+        if start.ours and change.name in other.edited
+    ]

@@ -1,0 +1,116 @@
+"""The enclave configuration's part of a patch: a TCS for each trusted worker."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.parsers import expat
+
+from sgxtune.errors import Location, SgxtuneError
+
+ROOT = "EnclaveConfiguration"
+_DEFAULT_TCS = 1
+_MAX_TCS = 0xFFFFFFFF
+# sgx_sign reads numbers with strtoull in base 0, so a leading zero means octal.
+_NUMBER = re.compile(rb"\s*\+?(0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]{0,19})\s*")
+_COMMENT_OR_DECLARATION = re.compile(rb"<!--.*?-->|<\?.*?\?>|\A\xef\xbb\xbf", re.DOTALL)
+
+
+@dataclass
+class _Element:
+    start: int
+    end: int = 0  # of its content
+    children: list[tuple[str, "_Element"]] = field(default_factory=list)
+
+
+def is_configuration(data: bytes) -> bool:
+    return _code(data).lstrip().startswith(f"<{ROOT}".encode())
+
+
+def add_tcs(path: Path, data: bytes, workers: int) -> bytes:
+    """A worker keeps its TCS for life, so the callers keep their share only if it is added.
+
+    TCSMaxNum rises too: it bounds the callers where TCSs are added at run time, and sgx_sign
+    refuses one below TCSNum. TCSMinPool counts free TCSs, and stays valid as the others rise.
+    """
+    code = _code(data)
+    root = _parse(path, code)
+    splices = []
+    for wanted in ("TCSNum", "TCSMaxNum"):
+        found = [element for name, element in root.children if name == wanted]
+        if len(found) > 1:
+            raise _error(path, data, found[1].start, f"{wanted} is given twice", "Remove one.")
+        if found:
+            splices.append(_raised(path, code, wanted, found[0], workers))
+        elif wanted == "TCSNum":
+            splices.append(_added(path, data, root, _DEFAULT_TCS + workers))
+    for start, end, text in sorted(splices, reverse=True):
+        data = data[:start] + text + data[end:]
+    return data
+
+
+def _code(data: bytes) -> bytes:
+    """Blanks in place of comments, where sgx_sign allows `--` and any encoding and expat not."""
+    return _COMMENT_OR_DECLARATION.sub(lambda match: re.sub(rb"[^\n]", b" ", match[0]), data)
+
+
+def _parse(path: Path, code: bytes) -> _Element:
+    parser, stack = expat.ParserCreate(), [_Element(0)]
+
+    def enter(name: str, attributes: object) -> None:
+        stack.append(_Element(parser.CurrentByteIndex))
+        stack[-2].children.append((name, stack[-1]))
+
+    def leave(name: str) -> None:
+        stack.pop().end = parser.CurrentByteIndex
+
+    if b"\0" in code:
+        raise _error(path, code, 0, "sgx_sign cannot read this encoding", "Save it as UTF-8.")
+    parser.StartElementHandler, parser.EndElementHandler = enter, leave
+    try:
+        parser.Parse(code, True)
+    except expat.ExpatError as error:
+        place = Location(path, error.lineno, error.offset + 1)
+        problem = f"not valid XML: {expat.ErrorString(error.code)}"
+        raise SgxtuneError(problem, "Correct it.", place) from error
+    name, root = stack[0].children[0]
+    if name != ROOT:
+        remedy = "Name the file that sgx_sign gets with -config in the plan's config_files."
+        raise _error(path, code, root.start, f"this is not an <{ROOT}>", remedy)
+    return root
+
+
+def _raised(
+    path: Path, code: bytes, name: str, element: _Element, workers: int
+) -> tuple[int, int, bytes]:
+    number = _NUMBER.fullmatch(code, code.index(b">", element.start) + 1, element.end)
+    if not number:
+        remedy = "Write it in decimal, or in hexadecimal after 0x."
+        raise _error(path, code, element.start, f"{name} is not a number", remedy)
+    old = number[1].decode()
+    if old[:2].lower() == "0x":
+        digits = f"0{len(old) - 2}{'X' if re.search('[A-F]', old) else 'x'}"
+        base, prefix = 16, old[:2]
+    else:
+        base, prefix, digits = (8, "0", "o") if old[0] == "0" else (10, "", "d")
+    if not 1 <= int(old, base) <= _MAX_TCS - workers:
+        remedy = "Set it to the number of threads that call the enclave."
+        raise _error(path, code, element.start, f"{name} is out of range", remedy)
+    return *number.span(1), f"{prefix}{int(old, base) + workers:{digits}}".encode()
+
+
+def _added(path: Path, data: bytes, root: _Element, count: int) -> tuple[int, int, bytes]:
+    """Last in the configuration, on a line of its own if the closing tag is on one."""
+    element = b"<TCSNum>%d</TCSNum>" % count
+    if not data.startswith(b"</", root.end):
+        raise _error(path, data, root.start, "the configuration is empty", "Give it a <TCSNum>.")
+    line = data.rfind(b"\n", 0, root.end) + 1
+    if data[line : root.end].strip():
+        return root.end, root.end, element
+    indented = re.search(rb"^([ \t]+)<\w", data, re.MULTILINE)
+    newline = b"\r\n" if data.endswith(b"\r\n", 0, line) else b"\n"
+    return line, line, (indented[1] if indented else b"  ") + element + newline
+
+
+def _error(path: Path, data: bytes, at: int, message: str, remedy: str) -> SgxtuneError:
+    place = Location(path, data.count(b"\n", 0, at) + 1, at - data.rfind(b"\n", 0, at))
+    return SgxtuneError(message, remedy, place)

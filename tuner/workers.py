@@ -1,0 +1,36 @@
+"""The workers that a plan asks for, with its defaults filled in."""
+
+from pathlib import Path
+
+from sgxtune.edl.model import Call, Interface
+from sgxtune.edl.reader import read_interface
+from sgxtune.errors import SgxtuneError
+from sgxtune.tuner.builds.model import WorkerSettings
+from sgxtune.tuner.plan import PlanFile
+
+
+def worker_settings(file: PlanFile, interface: Interface | None = None) -> WorkerSettings:
+    """A plan with no calls has no workers. `interface` saves reading the EDL again."""
+    interface = interface or read_interface(Path(file.plan.edl), file.search)
+    wanted = file.plan.switchless
+
+    def count(key: str, asked: int | None, calls: tuple[Call, ...]) -> int:
+        served = [call.name for call in calls if call.name in wanted.calls]
+        if served and asked == 0:
+            raise SgxtuneError(
+                f"'{served[0]}' is to be switchless, but {key} is 0",
+                f"Raise {key}, or take the call off the list.",
+                file.locate("switchless", key),
+            )
+        # A call under `never` that is switchless already still needs its worker.
+        kept = any(call.switchless and call.name in wanted.never for call in calls)
+        return int(bool(served) or kept) if asked is None else asked
+
+    if not wanted.calls:
+        return WorkerSettings(0, 0)
+    return WorkerSettings(
+        count("trusted_workers", wanted.trusted_workers, interface.ecalls),
+        count("untrusted_workers", wanted.untrusted_workers, interface.ocalls),
+        wanted.retries_before_fallback,
+        wanted.retries_before_sleep,
+    )
