@@ -1,15 +1,11 @@
 """The EDL's part of a patch: the keywords and the import."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from sgxtune.edl import editor, splices
-from sgxtune.edl.imports import ImportTree
+from sgxtune.edl.editor import edit
 from sgxtune.edl.model import Interface
-from sgxtune.edl.reader import interface_of, read_interface
 from sgxtune.edl.safety import why_unsafe
-from sgxtune.edl.source import Source
 from sgxtune.errors import SgxtuneError, did_you_mean
 from sgxtune.tuner.plan import PlanFile
 
@@ -37,24 +33,12 @@ def check_calls(file: PlanFile, interface: Interface, allow_unsafe: bool) -> lis
     return warnings
 
 
-def patch_edl(file: PlanFile, overlay: Mapping[Path, bytes]) -> dict[Path, bytes]:
-    """`editor.edit`, starting from the unpatched bytes in `overlay` and not from the disk."""
-    edl, plan = Path(file.plan.edl), file.plan.switchless
-    tree = ImportTree(edl, file.search, overlay)
-    before = interface_of(tree)
-    wanted = {name: name in plan.calls for name in tree.declarations if name not in plan.never}
-    add_import = bool(plan.calls) and not before.imports_switchless
-
-    changes: dict[Source, list[splices.Splice]] = defaultdict(list)
-    for name, keyword_wanted in wanted.items():
-        for declaration in tree.declarations[name].values():
-            if declaration.call.switchless != keyword_wanted:
-                editor._refuse_sdk_file(declaration.call.location)
-                changes[declaration.source].append(editor._toggle(declaration))
-    if add_import:
-        editor._refuse_sdk_file(tree.entry.location)
-        changes[tree.entry.source].append(splices.add_import(tree.entry))
-    files = {source.path.resolve(): splices.spliced(source, s) for source, s in changes.items()}
-    after = read_interface(edl, file.search, {**overlay, **files})
-    editor._verify(before, after, wanted, add_import)
-    return files
+def patch_edl(
+    file: PlanFile, interface: Interface, overlay: Mapping[Path, bytes]
+) -> dict[Path, bytes]:
+    """Starts from the unpatched bytes in `overlay`, which `interface` was read from."""
+    plan = file.plan.switchless
+    others = (call.name for call in interface.calls if call.name not in plan.calls + plan.never)
+    return edit(
+        Path(file.plan.edl), file.search, plan.calls, others, bool(plan.calls), overlay=overlay
+    )

@@ -52,13 +52,13 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
     interface = read_interface(Path(plan.edl), plan_file.search, project.overlay)
     warnings = check_calls(plan_file, interface, allow_unsafe)
     workers = worker_settings(plan_file, interface)
-    edls = patch_edl(plan_file, project.overlay)
+    edls = patch_edl(plan_file, interface, project.overlay)
     files = {name_in(root, path): data for path, data in edls.items()}
     remaining: list[str] = []
     if plan.switchless.calls:
-        build = _build_patch(plan_file, project, interface, workers)
+        build = _build_patch(plan_file, start, interface, workers)
         files |= {name_in(root, name): data for name, data in build.files.items()}
-        warnings += [*build.warnings, *thread_local_warnings(root)]
+        warnings += [*build.warnings, *thread_local_warnings(project)]
         remaining += build.remaining
         if count := workers.trusted_workers:
             names = plan.config_files or build.config_files or _configurations_beside(start)
@@ -93,9 +93,9 @@ def _start(file: PlanFile) -> _Start:
 
 
 def _build_patch(
-    file: PlanFile, project: Unpatched, interface: Interface, workers: WorkerSettings
+    file: PlanFile, start: _Start, interface: Interface, workers: WorkerSettings
 ) -> BuildPatch:
-    base, plan = file.root.resolve(), file.plan
+    base, plan, project = file.root.resolve(), file.plan, start.project
     edls = tuple(str(path.relative_to(base)) for path in interface.files if base in path.parents)
     seen: set[str] = set()
 
@@ -105,6 +105,12 @@ def _build_patch(
 
     build = patch_build(BuildRequest(base, read, edls, workers, plan.enclave, plan.build_files))
     for name in build.files:
+        if other := next((each for each in start.others if name in each.generated), None):
+            raise SgxtuneError(
+                f"{other.plan} has given this host workers already, in {name}",
+                "The SDK links only one switchless EDL into a host. If this enclave has a host "
+                "of its own, name its build in build_files.",
+            )
         # The application's sources are never edited, and neither is a file that was not read.
         if (name.endswith(".c") or name not in seen) and project.read(name) is not None:
             message = f"{file.root / name} is in the way of a generated file, and not in {LOCK}"
@@ -148,10 +154,10 @@ def _compare(
             continue
         if original is None:
             section.generated[name] = digest(wanted)
-        elif wanted == found and name in recorded:  # the user's other edits leave the lock alone
-            section.edited[name] = recorded[name]
-        else:
-            section.edited[name] = edits.record(original, wanted)
+            continue
+        fresh, old = edits.record(original, wanted), recorded.get(name, ())
+        # The user's other edits leave the lock alone.
+        section.edited[name] = old if wanted == found and len(old) == len(fresh) else fresh
 
     if changes:
         warnings = [*warnings, *_shared_files(start, changes), _MEASUREMENT]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sgxtune.tuner.project import content
+from sgxtune.tuner.unpatched import Unpatched
 
 _SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs"}
 _WORDS = rb"__thread|_Thread_local|thread_local|pthread_getspecific|tss_get"
@@ -15,8 +15,8 @@ _LEXEME = re.compile(
 _SHOWN = 3
 
 
-def thread_local_warnings(root: Path) -> list[str]:
-    places = list(_places(root))
+def thread_local_warnings(project: Unpatched) -> list[str]:
+    places = list(_places(project))
     if not places:
         return []
     more = f" and {len(places) - _SHOWN} more" if len(places) > _SHOWN else ""
@@ -26,14 +26,15 @@ def thread_local_warnings(root: Path) -> list[str]:
     ]
 
 
-def _places(root: Path) -> Iterator[str]:
-    """The first use in each source file."""
+def _places(project: Unpatched) -> Iterator[str]:
+    """The first use in each of the user's own source files."""
+    root = project.root
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
         for path in (Path(folder, name) for name in sorted(names)):
             if path.suffix not in _SUFFIXES or not os.access(path, os.R_OK):
                 continue
-            data = content(path) or b""
+            data = project.read(str(path.relative_to(root))) or b""
             if not any(word in data for word in _WORDS.split(b"|")):  # far quicker than lexing
                 continue
             if use := next((match for match in _LEXEME.finditer(data) if match[1]), None):

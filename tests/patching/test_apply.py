@@ -20,7 +20,7 @@ def switchless(project) -> set[str]:
 def test_plain_make_builds_the_patch_in_and_out_again(sdk, project):
     def linked() -> list[bool]:
         make(sdk, project.root)
-        assert run(sdk, project.root, "./app").returncode == 0
+        assert run(sdk, project.root, "./app", "--count", "20").returncode == 0
         binaries = project.root / "app", project.root / "enclave.signed.so"
         return [b"sl_init_switchless" in path.read_bytes() for path in binaries]
 
@@ -103,7 +103,7 @@ def test_the_modes_exclude_each_other(project):
 def test_thread_local_storage_is_reported_in_code_only(project):
     source = project.root / "App/state.h"
     source.write_text('// __thread\nchar *s = "thread_local"; int my__thread;\n')
-    assert "Thread-local" not in project.apply("--dry-run").stderr
+    assert "Thread-local" not in project.apply().stderr + project.apply().stderr
     source.write_text("/* state\n */\nstatic __thread int depth;\n")
     assert "Thread-local storage is used at App/state.h:3" in project.apply().stderr
 

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from support import replace_in
 
+from sgxtune.bench_apps.projects import copy_app
+
 PUT = "        public int ecall_put"
 NEW_CALL = "        public int ecall_count(void);\n"
 
@@ -17,7 +19,7 @@ def append(path, text: str) -> None:
 EDITS = {
     "call beside a patched one": lambda p: replace_in(p.edl, PUT, NEW_CALL + PUT),
     "parameter of a patched call": lambda p: replace_in(p.edl, "ecall_put(", "ecall_put(int t, "),
-    "import": lambda p: replace_in(p.edl, "    trusted {", 'from "x.edl" import *;\ntrusted {'),
+    "include": lambda p: replace_in(p.edl, "    trusted {", '    include "x.h"\n    trusted {'),
     "rule": lambda p: append(p.root / "Makefile", "\nlint:\n\ttrue\n"),
     "heap": lambda p: replace_in(p.xml, "0x800000", "0x900000"),
 }
@@ -28,7 +30,6 @@ def test_other_edits_survive_check_apply_and_revert(new_project, edit):
     patched, plain = new_project(), new_project()
     patched.apply()
     for project in (patched, plain):
-        project.edl.with_name("x.edl").write_text("enclave { untrusted { void x(void); }; };")
         edit(project)
     patched.apply("--check")
     patched.plan("ecall_get", trusted_workers=2)
@@ -97,17 +98,22 @@ def test_a_renamed_plan_takes_over_its_patch(project):
 
 
 def test_two_plans_share_a_lock_and_revert_apart(project):
-    other = shutil.copytree(project.edl.parent, project.root / "Other")
-    (other / "Enclave.edl").rename(other / "Other.edl")
-    (project.root / "other.toml").write_text(
-        'edl = "Other/Other.edl"\nconfig_files = ["Other/Enclave.config.xml"]\n'
-        '[switchless]\ncalls = ["ecall_get"]\n'
-    )
+    other = copy_app("kvstore", project.root / "other")
+    plan = 'edl = "other/Enclave/Enclave.edl"\n%s\n[switchless]\ncalls = ["ecall_get"]\n'
     before = project.files()
     project.apply()
+    (project.root / "other.toml").write_text(plan % 'build_files = ["other/Makefile"]')
     project.apply(plan="other.toml")
     project.apply("--check")
     project.apply("--revert")
-    assert "transition_using_threads" in (other / "Other.edl").read_text()
+    assert "transition_using_threads" in (other / "Enclave/Enclave.edl").read_text()
     project.apply("--revert", plan="other.toml")
     assert project.files() == before
+
+
+def test_one_host_gets_workers_from_one_plan_only(project):
+    shutil.copy(project.edl, project.edl.with_name("Other.edl"))
+    plan = 'edl = "Enclave/Other.edl"\n[switchless]\ncalls = ["ecall_get"]\n'
+    (project.root / "other.toml").write_text(plan)
+    project.apply()
+    assert "sgxtune.toml has given this host" in project.apply(plan="other.toml", status=2).stderr

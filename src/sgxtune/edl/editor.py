@@ -26,13 +26,14 @@ def edit(
     ordinary: Iterable[str] = (),
     add_import: bool = False,
     vet: Callable[[Call], None] = lambda call: None,
+    overlay: Mapping[Path, bytes] = {},
 ) -> dict[Path, bytes]:
     """The new bytes of each file that changes, by resolved path. Nothing is written.
 
     Whether a call should be switchless is the caller's business: `vet` sees each call that is
-    about to become so, and may raise.
+    about to become so, and may raise. `overlay` stands in for files on the disk.
     """
-    tree = ImportTree(path, search, {})
+    tree = ImportTree(path, search, overlay)
     before = interface_of(tree)
     wanted = _wanted(tree, list(switchless), list(ordinary))
     add_import = add_import and not before.imports_switchless
@@ -56,7 +57,7 @@ def edit(
 
     files = {source.path.resolve(): splices.spliced(source, s) for source, s in changes.items()}
     try:
-        after = read_interface(path, search, files)
+        after = read_interface(path, search, {**overlay, **files})
     except SgxtuneError as error:
         message = f"the edit would break the EDL, so it was not made: {error.message}"
         raise SgxtuneError(message, "Make this edit by hand.", error.location) from error
