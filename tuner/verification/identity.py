@@ -19,6 +19,8 @@ def planned_images(file: PlanFile, interface: Interface, manifest: Manifest) -> 
     best = max((_likeness(interface, each) for each in images), default=())
     images = [each for each in images if any(best) and _likeness(interface, each) == best]
     if len({each.path for each in images}) > 1 and not all(map(_ecall_names, images)):
+        if not file.plan.switchless.calls:
+            return []
         raise SgxtuneError(
             f"{interface.path} could describe any of " + ", ".join(each.name for each in images),
             'Name the signed file in the plan, as in enclave = "enclave.signed.so".',

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sgxtune.analyzer.summary import CallSummary
 from sgxtune.text import counted
 from sgxtune.tuner.verification.evidence import Evidence, listed, names
-from sgxtune.tuner.verification.findings import Finding
+from sgxtune.tuner.verification.findings import Cause, Finding
 
 UNEXPECTED = 0x1
 INVALID_FUNCTION = 0x1001
@@ -41,7 +41,7 @@ def new_statuses(run: Evidence) -> Iterator[Finding]:
             remedy = _more_tcs(run) or remedy
         if not run.baseline:
             remedy += " If it failed so before the patch, pass a trace of that as --baseline."
-        cause = "too-few-tcs" if status == OUT_OF_TCS else "new-status"
+        cause: Cause = "too-few-tcs" if status == OUT_OF_TCS else "new-status"
         yield Finding(cause, message, remedy, names(calls))
 
 
@@ -49,7 +49,7 @@ def _is_new(run: Evidence, call: CallSummary, status: int) -> bool:
     if call.is_runtime and status != OUT_OF_TCS:
         return False  # a worker's ECALL may fail as the enclave goes
     if not run.baseline:
-        return status in _FROM_A_PATCH
+        return bool(run.planned) and status in _FROM_A_PATCH
     # A stripped baseline has only indexes, which the patch may have shifted.
     before = (each for each in run.baseline.calls if each.entry.name in (None, call.name))
     return not any(each.errors[status] for each in before)

@@ -74,7 +74,8 @@ def planned_interface(file: PlanFile) -> Interface:
 def judge(run: Evidence) -> Verification:
     checks, warnings = _CHECKS, _WARNINGS
     if not run.planned:
-        checks, warnings = (run_checks.bad_ending,), (*warnings, run_checks.empty_trace)
+        checks = (statuses.new_statuses, run_checks.bad_ending)
+        warnings = (*warnings, run_checks.empty_trace)
     failures = next(filter(None, (tuple(dict.fromkeys(check(run))) for check in checks)), ())
     return Verification(
         command=run.manifest.command,

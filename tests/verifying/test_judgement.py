@@ -1,0 +1,152 @@
+"""What no runtime here shows on demand, on constructed traces."""
+
+from dataclasses import replace
+
+import pytest
+from made_traces import TraceMaker
+
+from sgxtune.analyzer.summary import summarise
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.format import Route
+from sgxtune.profiler.manifest import Enclave, Entry, Image, WorkerCounts, Workers
+from sgxtune.tuner.plan import read_plan
+from sgxtune.tuner.verification.evidence import Evidence
+from sgxtune.tuner.verification.identity import planned_images
+from sgxtune.tuner.verification.verdict import judge, planned_interface
+
+EDL = """enclave {
+    from "sgx_tswitchless.edl" import *;
+    trusted { public void put(void) transition_using_threads; };
+    untrusted { void ocall_write(void) transition_using_threads; };
+};"""
+WORKERS, COUNTS = Workers(1, 1, 0, 0, 0), WorkerCounts(0, 0, 0, 0)
+ENCLAVE = Enclave(1, 0, 1, "2.26", None, True, WORKERS, 0, 1, 0, destroyed_ns=9, counts=COUNTS)
+
+
+class Case:
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "Enclave.edl").write_text(EDL)
+        self.plan("put")
+        self.maker = TraceMaker(folder / "trace")
+        for call in planned_interface(self.file).calls:
+            self.maker.index_of(call.name)
+        self.thread = self.maker.thread()
+
+    def plan(self, *calls, extra=""):
+        path = self.folder / "plan.toml"
+        path.write_text(f'edl = "Enclave.edl"\n{extra}\n[switchless]\ncalls = {list(calls)}')
+        self.file = read_plan(path)
+
+    def calls(self, name, count, route=Route.WORKER, **details):
+        for _ in range(count):
+            self.thread.call(name, route=route, **details)
+
+    def judge(self, enclave=ENCLAVE, baseline=None, **manifest):
+        summary = summarise([self.maker.write(enclaves=(enclave,), **manifest)])
+        return judge(Evidence(self.file, planned_interface(self.file), summary, 0.5, baseline))
+
+    def causes(self, *args, **kwargs):
+        return [each.cause for each in self.judge(*args, **kwargs).failures]
+
+
+@pytest.fixture
+def case(tmp_path):
+    return Case(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("served", "cpus", "causes"), [(5, 2, []), (4, 3, ["fallbacks"]), (4, 2, ["too-few-cores"])]
+)
+def test_a_low_share_blames_the_cores_only_when_they_are_too_few(case, served, cpus, causes):
+    case.calls("put", served)
+    case.calls("put", 10 - served, Route.FALLBACK)
+    assert case.causes(replace(ENCLAVE, cpus=cpus)) == causes
+
+
+@pytest.mark.parametrize(
+    ("sdk", "in_constructor", "missed", "cause"),
+    [
+        ("2.20.100.4", 1, 0, "constructor-ocall"),
+        ("2.9.101.2", 1, 0, "constructor-ocall"),
+        ("2.21.100.1", 1, 0, "stale-enclave"),
+        ("2.20.100.4", 0, 0, "stale-enclave"),
+        ("2.26.100.0", 1, 10, "fallbacks"),
+    ],
+)
+def test_ocalls_that_no_worker_served_are_told_apart(case, sdk, in_constructor, missed, cause):
+    case.plan("ocall_write")
+    with case.thread.inside("put", Route.FALLBACK):
+        with case.thread.inside("sl_init_switchless", Route.RUNTIME):
+            case.calls("ocall_write", in_constructor, Route.DIRECT)
+        case.calls("ocall_write", 10, Route.DIRECT)
+    counts = replace(COUNTS, ocalls_missed=missed)
+    assert case.causes(replace(ENCLAVE, sdk=sdk, counts=counts)) == [cause]
+
+
+@pytest.mark.parametrize(
+    ("counts", "signal", "cause"),
+    [(COUNTS, 11, "not-destroyed"), (COUNTS, None, "not-destroyed"), (None, 11, "crash")],
+)
+def test_a_missing_destroy_is_blamed_only_for_a_crash_at_exit(case, counts, signal, cause):
+    case.calls("put", 10)
+    result = case.judge(
+        replace(ENCLAVE, destroyed_ns=None, counts=counts), exit_status=139, signal=signal
+    )
+    assert ([each.cause for each in result.failures], result.warnings) == ([cause], ())
+
+
+def test_a_call_that_was_never_made_proves_nothing(case):
+    case.plan("put", "ocall_write")
+    case.calls("put", 10)
+    (failure,) = case.judge().failures
+    assert (failure.cause, failure.calls) == ("never-called", ("ocall_write",))
+
+
+def test_a_run_that_ends_early_is_not_blamed_for_the_calls_it_missed(case):
+    case.plan("put", "ocall_write")
+    case.calls("put", 1)
+    assert case.causes(exit_status=3) == ["exit-status"]
+
+
+def test_an_edl_without_the_keyword_means_the_plan_was_not_applied(case):
+    (case.folder / "Enclave.edl").write_text(EDL.replace(" transition_using_threads", ""))
+    case.calls("put", 10, Route.DIRECT)
+    assert case.causes(replace(ENCLAVE, switchless=False, workers=None)) == ["not-applied"]
+
+
+@pytest.mark.parametrize(("before", "causes"), [(None, []), (0x3, []), (0, ["new-status"])])
+def test_a_status_that_no_patch_causes_is_new_only_against_a_baseline(case, before, causes):
+    case.calls("put", 10, status=0x3)
+    old = TraceMaker(case.folder / "old")
+    old.thread().call("put", status=before or 0)
+    assert case.causes(baseline=None if before is None else summarise([old.write()])) == causes
+
+
+def test_routes_that_cannot_be_seen_are_not_called_fallbacks(case):
+    case.calls("put", 10, Route.UNKNOWN)
+    assert case.causes(replace(ENCLAVE, sdk=None, workers=None, counts=None)) == ["unobservable"]
+
+
+def test_calls_outside_the_plan_and_lost_events_are_warnings(case):
+    case.calls("put", 10)
+    case.calls("ocall_write", 10)
+    result = case.judge(loss_causes=("the disk was full",))
+    assert result.passed
+    assert [each.cause for each in result.warnings] == ["unplanned-call", "lost-events"]
+
+
+def test_another_enclave_does_not_stand_in_for_the_planned_one(case):
+    case.plan("put", extra='enclave = "vault.so"')
+    case.calls("put", 10)
+    assert case.causes() == ["other-enclave"]
+
+
+def test_stripped_enclaves_of_one_shape_are_told_apart_only_by_the_plan(case):
+    tables = (Entry(private=False),) * 3, (Entry(),)
+    images = tuple(Image(name, f"/{name}", None, *tables) for name in ("a.so", "b.so"))
+    manifest, interface = case.maker.write(images=images).manifest, planned_interface(case.file)
+    with pytest.raises(SgxtuneError, match=r"any of a\.so, b\.so"):
+        planned_images(case.file, interface, manifest)
+    case.plan("put", extra='enclave = "b.so"')
+    assert planned_images(case.file, interface, manifest) == [images[1]]
