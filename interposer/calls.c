@@ -1,4 +1,5 @@
 /* The hot path: one event per ECALL and OCALL, with no lock, allocation or system call. */
+#include "padding.h"
 #include "runtime.h"
 #include "sites.h"
 #include "workers.h"
@@ -49,9 +50,11 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
         .depth = saturated(outer.depth),
         .index = saturated((uint32_t)index),
         .enclave = enclave ? enclave->number : 0,
-        .site = site_of(__builtin_frame_address(0), (unsigned)index),
+        .site = experiment.untraced ? 0 : site_of(__builtin_frame_address(0), (unsigned)index),
     });
     nesting = (struct nesting){outer.depth + 1, EVENT_ECALL};
+    if (experiment.ecall_ticks && !native_ecall_ticks && enclave && !outer.depth)
+        padding_measure(runtime()->sgx_ecall, eid, table);
     worker_thread.ecall_missed = false;
 
     sgx_status status = real(eid, index, table, ms);
@@ -62,6 +65,8 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
     else if (watched && index >= 0 && status != SGX_ERROR_ENCLAVE_LOST &&
              status != SGX_ERROR_INVALID_ENCLAVE_ID)
         route = ROUTE_WORKER;
+    if (route != ROUTE_WORKER && route != ROUTE_UNKNOWN)
+        pad_ecall();
     writer_finish(ticket, route, saturated(status));
     worker_thread.ecall_missed = outer_missed;
     nesting = outer;
@@ -76,7 +81,11 @@ sgx_status sgx_ecall(uint64_t eid, int index, const struct sgx_ocall_table *tabl
 sgx_status sgx_ecall_switchless(uint64_t eid, int index, const struct sgx_ocall_table *table,
                                 void *ms)
 {
-    return trace_ecall(runtime()->sgx_ecall_switchless, true, eid, index, table, ms);
+    const struct runtime *real = runtime();
+    uint16_t row = saturated((uint32_t)index);
+    bool direct = experiment.direct_ecalls[row / 8] >> row % 8 & 1;
+    return trace_ecall(direct ? real->sgx_ecall : real->sgx_ecall_switchless, !direct, eid, index,
+                       table, ms);
 }
 
 /* No enclosing ECALL does not prove a worker: the enclave's own pthreads have none either. */
@@ -95,6 +104,8 @@ sgx_status on_ocall(void *ms, long unused_2, long unused_3, unsigned thunk)
     (void)unused_3;
     struct ocall_route target = ocall_routes[thunk];
     enum route route = ocall_route(target.enclave);
+    if (route == ROUTE_DIRECT)
+        pad_ocall();
     struct nesting outer = nesting;
     struct ticket ticket = writer_begin((struct event){
         .kind = EVENT_OCALL,

@@ -20,6 +20,7 @@ struct enclave {
     const struct sgx_ocall_table *_Atomic application_table;
     const struct sgx_ocall_table *traced_table;
     enum workers workers;
+    _Atomic unsigned workers_started;
     sgx_worker_callback callbacks[SGX_WORKER_EVENTS]; /* the application's own */
     const struct sgx_worker_stats *_Atomic stats[SGX_WORKER_TYPES];
 };

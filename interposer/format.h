@@ -4,6 +4,21 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+enum affinity { AFFINITY_NONE, AFFINITY_GROUPING, AFFINITY_PAIRING };
+
+/* How the launcher wants the run changed. All zeros change nothing. */
+struct experiment {
+    uint64_t untraced;
+    uint64_t ecall_ticks; /* what real transitions are padded up to */
+    uint64_t ocall_ticks;
+    uint64_t native_ocall_percent;
+    uint64_t overrides_workers;
+    uint64_t
+        worker_settings[4]; /* in the order of the SDK's configuration, after the pool's size */
+    uint64_t affinity;
+    uint8_t direct_ecalls[(UINT16_MAX + 1) / 8]; /* switchless ECALLs to send the ordinary way */
+};
+
 /* The file `control`, made by the launcher and mapped by every traced process. */
 struct control {
     uint64_t use_tsc;
@@ -15,6 +30,8 @@ struct control {
     _Atomic uint64_t last_thread;
     _Atomic uint64_t last_enclave;
     _Atomic uint64_t last_site;
+    _Atomic uint64_t native_ecall_ticks;
+    struct experiment experiment;
 };
 
 enum loss_cause {

@@ -23,6 +23,7 @@
 
 struct control *control;
 bool use_tsc;
+struct experiment experiment;
 static char *folder;
 
 static void note_process(void)
@@ -51,6 +52,7 @@ static void start_once(void)
     if (shared == MAP_FAILED || !writer_start() || !enclaves_start())
         return;
     use_tsc = shared->use_tsc;
+    experiment = shared->experiment;
     control = shared;
     note_process();
 }

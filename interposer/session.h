@@ -12,6 +12,9 @@
 extern struct control *control;
 extern bool use_tsc;
 
+/* A copy, away from the counters that other threads write. */
+extern struct experiment experiment;
+
 /* Another library's constructor may create an enclave before ours has run. */
 void session_start(void);
 

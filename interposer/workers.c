@@ -1,6 +1,9 @@
 #include "workers.h"
 
+#include <sched.h>
 #include <string.h>
+
+#include "pinning.h"
 
 PER_THREAD struct worker_thread worker_thread;
 
@@ -19,6 +22,9 @@ void on_worker_event(int type, int event, const struct sgx_worker_stats *stats, 
         worker_thread.is[type] = true;
     if (enclave->callbacks[event])
         enclave->callbacks[event](type, event, stats);
+    if (event == SGX_WORKER_START && experiment.affinity != AFFINITY_NONE)
+        pin_worker(experiment.affinity == AFFINITY_GROUPING, enclave->workers_started++,
+                   (unsigned)(experiment.worker_settings[0] + experiment.worker_settings[1]));
     if (event == SGX_WORKER_MISS && type == SGX_WORKER_TRUSTED)
         worker_thread.ecall_missed = true; /* this one comes on the caller's thread */
 }
@@ -34,9 +40,16 @@ const void *workers_watch(struct enclave *enclave, const void *config, const cha
 
     bool wide = minor >= 18;
     memcpy(copy, config, wide ? sizeof copy->wide : sizeof copy->narrow);
-    for (int i = 0; i < WORKER_SETTINGS; i++)
-        note_number(note, setting_names[i],
-                    wide ? copy->wide.settings[i] : copy->narrow.settings[i]);
+    for (int i = 0; i < WORKER_SETTINGS; i++) {
+        uint64_t value = wide ? copy->wide.settings[i] : copy->narrow.settings[i];
+        if (i > 0 && experiment.overrides_workers)
+            value = experiment.worker_settings[i - 1];
+        if (wide)
+            copy->wide.settings[i] = value;
+        else
+            copy->narrow.settings[i] = (uint32_t)value;
+        note_number(note, setting_names[i], value);
+    }
     sgx_worker_callback *callbacks = wide ? copy->wide.callbacks : copy->narrow.callbacks;
     for (int event = 0; event < SGX_WORKER_EVENTS; event++) {
         enclave->callbacks[event] = callbacks[event];

@@ -41,6 +41,8 @@ static inline void keep_order(void)
 static inline struct ticket writer_begin(struct event call)
 {
     struct ticket ticket = {0};
+    if (experiment.untraced)
+        return ticket;
     if (writer.busy) {
         session_count_loss(LOSS_SIGNAL_HANDLER, 1);
         return ticket;

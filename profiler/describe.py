@@ -22,6 +22,7 @@ _NOT_STARTED = 127  # the status of a shell or loader that cannot find what it n
 def describe(folder: Path, manifest: Manifest) -> Manifest:
     """`manifest`, with all that the files in `folder` and the target's binaries add to it."""
     control = np.fromfile(folder / CONTROL_FILE, CONTROL, count=1)[0]
+    native_ns = int(control["native_ecall_ticks"]) / manifest.clock.ticks_per_ns or None
     threads = count_events(folder)
     with Binaries() as binaries:
         run = _Run(manifest, read_journal(folder), binaries)
@@ -29,6 +30,7 @@ def describe(folder: Path, manifest: Manifest) -> Manifest:
         return replace(
             manifest,
             mode=run.mode(),
+            emulation=manifest.emulation and replace(manifest.emulation, native_ecall_ns=native_ns),
             images=images,
             enclaves=enclaves,
             sites=run.sites(images),

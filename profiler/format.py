@@ -31,9 +31,13 @@ CONTROL = np.dtype(
         (name, "<u8")
         for name in (
             *("use_tsc", "max_bytes", "reserved_bytes", "lost_events", "loss_causes"),
-            *("last_thread", "last_enclave", "last_site"),
+            *("last_thread", "last_enclave", "last_site", "native_ecall_ticks"),
+            *("untraced", "ecall_ticks", "ocall_ticks", "native_ocall_percent"),
+            *("overrides_workers", "untrusted_workers", "trusted_workers"),
+            *("retries_before_fallback", "retries_before_sleep", "affinity"),
         )
     ]
+    + [("direct_ecalls", "(8192,)u1")]
 )
 
 ECALL, OCALL = 1, 2

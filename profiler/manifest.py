@@ -131,12 +131,23 @@ class Site:
 
 
 @dataclass(frozen=True)
+class Emulation:
+    """Real transitions were padded up to these costs."""
+
+    platform: str
+    ecall_ns: Annotated[float, msgspec.Meta(gt=0)]
+    ocall_ns: Annotated[float, msgspec.Meta(gt=0)]
+    native_ecall_ns: float | None = None  # what one cost unpadded
+
+
+@dataclass(frozen=True)
 class Manifest:
     command: tuple[str, ...]
     working_directory: str
     started_unix_ns: int
     machine: Machine
     clock: Clock
+    emulation: Emulation | None = None
     # The rest is filled in when the target has ended.
     finished: bool = False
     exit_status: int | None = None  # as a shell gives it

@@ -16,9 +16,10 @@ from sgxtune.errors import SgxtuneError
 from sgxtune.profiler import launch, threads
 from sgxtune.profiler.clock import Stopwatch
 from sgxtune.profiler.describe import describe
+from sgxtune.profiler.experiment import UNCHANGED, Experiment, control_file
 from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE, WINDOW_FILE
 from sgxtune.profiler.machine import this_machine
-from sgxtune.profiler.manifest import FILE, FORMAT, Manifest, write_manifest
+from sgxtune.profiler.manifest import FILE, FORMAT, Emulation, Manifest, write_manifest
 from sgxtune.profiler.naming import with_names
 
 DEFAULT_MAX_BYTES = 4 << 30
@@ -30,16 +31,19 @@ def record(
     *,
     force: bool = False,
     max_bytes: int = DEFAULT_MAX_BYTES,
+    experiment: Experiment = UNCHANGED,
     say: Callable[[str], None] = lambda message: None,
 ) -> tuple[Manifest, launch.Outcome]:
     """Run `target` to its end. If we are killed first, the folder still opens as a trace."""
     stopwatch = Stopwatch(launch.interposer_library())
+    padded = experiment.emulate
     manifest = Manifest(
         command=tuple(target.command),
         working_directory=str((target.cwd or Path()).absolute()),
         started_unix_ns=stopwatch.started_unix_ns,
         machine=this_machine(),
         clock=stopwatch.clock(),
+        emulation=Emulation(padded.name, padded.ecall_ns, padded.ocall_ns) if padded else None,
     )
     old = _set_aside(folder, force)
     with contextlib.ExitStack() as unless_started:
@@ -53,7 +57,7 @@ def record(
             unless_started.callback(old.rename, folder)
         folder.mkdir(mode=0o700, parents=True)
         unless_started.callback(shutil.rmtree, folder, ignore_errors=True)
-        _prepare(folder, manifest, stopwatch.use_tsc, max_bytes)
+        _prepare(folder, manifest, control_file(experiment, manifest.clock, max_bytes))
         with launch.preloading({**target.env, "SGXTUNE_TRACE": str(folder.absolute())}) as env:
             outcome = launch.run(replace(target, env=env), say, started)
     if not (folder / CONTROL_FILE).is_file():
@@ -115,10 +119,8 @@ def _is_trace_or_empty(folder: Path) -> bool:
     return not files or (manifest.exists() and f'"{FORMAT}"'.encode() in manifest.read_bytes())
 
 
-def _prepare(folder: Path, manifest: Manifest, use_tsc: bool, max_bytes: int) -> None:
-    control = np.zeros(1, CONTROL)
-    control["use_tsc"], control["max_bytes"] = use_tsc, max_bytes
-    for name, content in ((CONTROL_FILE, control.tobytes()), (JOURNAL_FILE, b"")):
+def _prepare(folder: Path, manifest: Manifest, control: bytes) -> None:
+    for name, content in ((CONTROL_FILE, control), (JOURNAL_FILE, b"")):
         (folder / name).touch(mode=0o600)
         (folder / name).write_bytes(content)
     write_manifest(folder, manifest)

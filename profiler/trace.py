@@ -1,5 +1,6 @@
 """Opens a trace, and streams its calls with their parents in bounded memory."""
 
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,11 +69,22 @@ class Trace:
         present = ThreadFile(self.folder / name).count
         return Thread(name, int(match["pid"]), int(match["tid"]), min(events, present))
 
-    def batches(self, thread: Thread, size: int = BATCH_EVENTS) -> Iterator[Batch]:
-        """Records of kinds that this release does not know are passed over."""
+    def batches(
+        self, thread: Thread, size: int = BATCH_EVENTS, between_ns: tuple[int, int] | None = None
+    ) -> Iterator[Batch]:
+        """All calls, or those that begin in a stretch. Unknown kinds of record are passed over."""
         file, ancestors = ThreadFile(self.folder / thread.file), np.empty(0, EVENT)
-        for first in range(0, thread.events, size):
-            events = file.read(first, min(first + size, thread.events))
+        clock = self.manifest.clock
+
+        def start_ns(position: int) -> int:
+            ticks = int(file.read(position, position + 1)["start_ticks"][0])
+            return round((ticks - clock.origin_ticks) / clock.ticks_per_ns)
+
+        begin, end = 0, thread.events
+        if between_ns:
+            begin, end = [bisect.bisect_left(range(end), at, key=start_ns) for at in between_ns]
+        for first in range(begin, end, size):
+            events = file.read(first, min(first + size, end))
             is_call = (events["kind"] == ECALL) | (events["kind"] == OCALL)
             if not is_call.all():
                 events = events[is_call]

@@ -3,12 +3,15 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from sgxtune.edl.search import SearchPath
-from sgxtune.text import printable
+from sgxtune.text import duration, printable
+
+if TYPE_CHECKING:
+    from sgxtune.profiler.experiment import Experiment
 
 _Result = TypeVar("_Result")
 
@@ -57,6 +60,24 @@ platform_option = click.option(
     metavar="PLATFORM",
     help="The machine that the advice is for: a built-in name or a platform file.",
 )
+emulate_option = click.option(
+    "--emulate",
+    metavar="PLATFORM",
+    help="Pad each real transition up to this platform's cost: a built-in name or a file.",
+)
+
+
+def experiment_for(emulate: str | None) -> "Experiment":
+    """For --emulate, whose limits it states."""
+    from sgxtune.platforms import find_platform
+    from sgxtune.profiler.experiment import LEFT_OUT, Experiment
+
+    if not emulate:
+        return Experiment()
+    platform = find_platform(emulate)
+    costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
+    say(f"sgxtune: emulating {platform.name} ({costs}); {LEFT_OUT}")
+    return Experiment(emulate=platform)
 
 
 def say(message: str) -> None:

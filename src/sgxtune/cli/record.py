@@ -6,7 +6,15 @@ from pathlib import Path
 
 import click
 
-from sgxtune.cli.options import PATH, WRAPS_COMMAND, edl_option, edl_search_options, say
+from sgxtune.cli.options import (
+    PATH,
+    WRAPS_COMMAND,
+    edl_option,
+    edl_search_options,
+    emulate_option,
+    experiment_for,
+    say,
+)
 from sgxtune.edl.search import SearchPath
 from sgxtune.text import counted
 
@@ -28,6 +36,7 @@ def _size(context: click.Context, option: click.Parameter, text: str) -> int:
 @click.option("-o", "--output", type=PATH, metavar="TRACE", required=True, help="Folder to make.")
 @edl_option
 @edl_search_options
+@emulate_option
 @click.option(
     "--max-size",
     metavar="SIZE",
@@ -42,6 +51,7 @@ def command(
     output: Path,
     edls: tuple[Path, ...],
     search: SearchPath,
+    emulate: str | None,
     max_size: int,
     force: bool,
     words: tuple[str, ...],
@@ -55,7 +65,14 @@ def command(
     from sgxtune.profiler.record import add_names, record
 
     interfaces = [read_interface(edl, search) for edl in edls]
-    manifest, outcome = record(Target(words), output, force=force, max_bytes=max_size, say=say)
+    manifest, outcome = record(
+        Target(words),
+        output,
+        force=force,
+        max_bytes=max_size,
+        experiment=experiment_for(emulate),
+        say=say,
+    )
     if manifest.why_empty:
         say(f"sgxtune: the trace is empty: {manifest.why_empty}")
     else:

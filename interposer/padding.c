@@ -1,0 +1,34 @@
+#include "padding.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { PROBES = 201 };
+
+_Atomic uint64_t native_ecall_ticks;
+
+static int ascending(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* An index that no enclave has is refused only inside it: a transition, and no code of its own. */
+void padding_measure(__typeof__(sgx_ecall) *real, uint64_t eid, const struct sgx_ocall_table *table)
+{
+    static atomic_flag tried = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&tried))
+        return;
+    UNNOTICED;
+    uint64_t times[PROBES];
+    for (int i = 0; i < PROBES; i++) {
+        uint64_t start = ticks();
+        if (real(eid, INT_MAX, table, NULL) != SGX_ERROR_INVALID_FUNCTION) {
+            atomic_flag_clear(&tried);
+            return;
+        }
+        times[i] = ticks() - start;
+    }
+    qsort(times, PROBES, sizeof *times, ascending);
+    control->native_ecall_ticks = native_ecall_ticks = times[PROBES / 2] | 1;
+}

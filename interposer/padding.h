@@ -1,0 +1,31 @@
+/* Makes each real transition last as long as it would on another machine. */
+#pragma once
+
+#include "session.h"
+#include "sgx.h"
+
+extern _Atomic uint64_t native_ecall_ticks; /* 0 until it has been measured */
+
+/* Before the process's first ECALL: what is added is the other machine's cost less this one's. */
+void padding_measure(__typeof__(sgx_ecall) *real, uint64_t eid,
+                     const struct sgx_ocall_table *table);
+
+static inline void pad(uint64_t wanted_ticks, uint64_t native_ticks)
+{
+    if (wanted_ticks <= native_ticks)
+        return;
+    /* No pause instruction: one can last longer than the precision that is wanted. */
+    for (uint64_t until = ticks() + wanted_ticks - native_ticks; ticks() < until;) {
+    }
+}
+
+static inline void pad_ecall(void)
+{
+    pad(experiment.ecall_ticks, native_ecall_ticks);
+}
+
+/* An OCALL cannot be timed from outside. In simulation it is about this share of an ECALL. */
+static inline void pad_ocall(void)
+{
+    pad(experiment.ocall_ticks, native_ecall_ticks * experiment.native_ocall_percent / 100);
+}

@@ -1,0 +1,57 @@
+"""Ways to change a run at load time, with no rebuild."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from sgxtune.platforms import Platform
+from sgxtune.profiler.format import CONTROL
+from sgxtune.profiler.manifest import Clock
+
+Affinity = Literal["none", "grouping", "pairing"]
+
+# An OCALL's round trip over an ECALL's, as `sgxtune calibrate` measures it in simulation.
+NATIVE_OCALL_SHARE = 0.6
+
+LEFT_OUT = "TLB flushes, cache misses and paging are not emulated"
+
+
+@dataclass(frozen=True)
+class WorkerOverride:
+    """Replaces the settings of each enclave that is created with workers. 0 retries: default."""
+
+    trusted_workers: int
+    untrusted_workers: int
+    retries_before_fallback: int = 0
+    retries_before_sleep: int = 0
+    affinity: Affinity = "none"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    emulate: Platform | None = None  # pad real transitions up to its costs
+    workers: WorkerOverride | None = None
+    direct_ecalls: frozenset[int] = frozenset()  # built switchless, but to be sent directly
+
+
+UNCHANGED = Experiment()
+
+
+def control_file(experiment: Experiment, clock: Clock, max_bytes: int | None) -> bytes:
+    """With no `max_bytes`, calls are not recorded."""
+    control = np.zeros(1, CONTROL)[0]
+    control["use_tsc"] = clock.source == "tsc"
+    control["max_bytes"] = max_bytes or 0
+    control["untraced"] = max_bytes is None
+    if platform := experiment.emulate:
+        control["ecall_ticks"] = platform.ecall_ns * clock.ticks_per_ns
+        control["ocall_ticks"] = platform.ocall_ns * clock.ticks_per_ns
+        control["native_ocall_percent"] = round(100 * NATIVE_OCALL_SHARE)
+    if workers := experiment.workers:
+        control["overrides_workers"] = True
+        for name, value in vars(workers).items():
+            control[name] = get_args(Affinity).index(value) if name == "affinity" else value
+    for index in experiment.direct_ecalls:
+        control["direct_ecalls"][index // 8] |= 1 << index % 8
+    return bytes(control.tobytes())
