@@ -3,11 +3,10 @@
 from sgxtune.analyzer.summary import CallSummary, Summary
 from sgxtune.edl.model import Kind
 from sgxtune.platforms import Platform
-
-THRESHOLD = 0.09
+from sgxtune.profiler.experiment import NATIVE_OCALL_SHARE
 
 # Empty calls in Intel's simulator, for want of a measurement of the recording machine.
-_SIMULATED = Platform(ecall_ns=1550, ocall_ns=810)
+_SIMULATED = Platform(ecall_ns=1550, ocall_ns=1550 * NATIVE_OCALL_SHARE)
 # Below this a duration is mostly the tracer's own.
 _LEAST_WORK_NS = 25
 
@@ -19,6 +18,10 @@ class Costs:
         self.platform = platform
         on_hardware = summary.traces[0].manifest.mode == "hardware"
         self._prior = platform if on_hardware else _SIMULATED
+        if padded := summary.traces[0].manifest.emulation:
+            native_ns = padded.native_ecall_ns or 0
+            ocall_ns = max(padded.ocall_ns, native_ns * NATIVE_OCALL_SHARE)
+            self._prior = Platform(max(padded.ecall_ns, native_ns), ocall_ns)
         # No ECALL is shorter than its transition, so the quickest bound the prior from above.
         quickest = [
             time_ns
@@ -31,6 +34,7 @@ class Costs:
         self.run_ns = max(summary.thread_ns - recorded, 0) + sum(
             call.transitions * platform.transition_ns(call.kind) for call in summary.calls
         )
+        self.wall_ns = self.run_ns * summary.active_ns / (summary.thread_ns or 1)
 
     def recorded_ns(self, kind: Kind) -> float:
         return self.recorded_ecall_ns * self._prior.transition_ns(kind) / self._prior.ecall_ns
@@ -50,12 +54,15 @@ class Costs:
         transition_ns = self.platform.transition_ns(call.kind)
         return call.count / unit.count * transition_ns / work_ns if work_ns else None
 
+    def threshold(self, call: CallSummary) -> float:
+        return self.platform.threshold(call.kind, call.gaps.quantile(0.5) or 0)
+
     def share(self, call: CallSummary, transitions: int) -> float:
         """Of the run on the platform, taken by this many of the call's transitions."""
         cost_ns = transitions * self.platform.transition_ns(call.kind)
         return cost_ns / self.run_ns if self.run_ns else 0.0
 
-    def saving_ns(self, call: CallSummary, transitions: int) -> float:
+    def saving_ns(self, call: CallSummary, transitions: float) -> float:
         """If a worker took over this many of the call's transitions, each at once."""
         platform = self.platform
         return transitions * (platform.transition_ns(call.kind) - platform.switchless_ns(call.kind))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from sgxtune.edl.model import Kind
 from sgxtune.platforms import Platform
-from sgxtune.profiler.manifest import Mode, WorkerCounts, Workers
+from sgxtune.profiler.manifest import Emulation, Mode, WorkerCounts, Workers
 
 Verdict = Literal["switchless", "ordinary"]
 Rule = Literal[
@@ -18,6 +18,7 @@ Rule = Literal[
     "rare",
     "inefficient",
     "no-core",
+    "no-gain",
     "excluded",
     "efficient",
 ]
@@ -49,6 +50,16 @@ class CallStatistics:
 
 
 @dataclass(frozen=True)
+class Replay:
+    """What making the call switchless would do, against ordinary calls, whatever its verdict."""
+
+    saved_ns: int  # negative for a loss
+    cpu_ns: int  # its share of the workers' time
+    served_share: float  # the rest fall back
+    break_even_ns: int | None  # the transition cost above which it gains
+
+
+@dataclass(frozen=True)
 class CallFinding(CallStatistics):
     """The statistics, and what follows from them on the platform."""
 
@@ -56,11 +67,13 @@ class CallFinding(CallStatistics):
     transition_ns: float  # T_et
     work_ns: int | None  # T_w
     efficiency: float | None
+    threshold: float
     transition_share: float  # of the run, predicted
     verdict: Verdict
     rule: Rule
     reason: str
     saved_ns: int  # predicted; 0 for a call that stays ordinary
+    replay: Replay | None  # None for a call that is unsafe or cannot gain
 
 
 @dataclass(frozen=True)
@@ -84,11 +97,14 @@ class EnclaveFinding:
     counts: WorkerCounts | None
     trusted_workers: int  # recommended
     untrusted_workers: int
+    retries_before_fallback: int
+    retries_before_sleep: int
 
 
 @dataclass(frozen=True)
 class Analysis:
     mode: Mode
+    emulation: Emulation | None
     sdk: str | None
     command: tuple[str, ...]
     complete: bool
@@ -100,9 +116,10 @@ class Analysis:
     unit: Unit | None
     active_ns: int
     recorded_transition_ns: int  # estimated, and taken out of each ECALL's duration for T_w
-    run_ns: int  # the callers' time added up, predicted for the platform
+    run_ns: int  # active_ns, predicted for the platform
     transition_share: float  # of that
     saved_ns: int
+    cpu_ns: int  # spent by the recommended workers
     calls: tuple[CallFinding, ...]  # best first
     sdk_calls: tuple[CallStatistics, ...]
     enclaves: tuple[EnclaveFinding, ...]

@@ -1,6 +1,6 @@
 """Why a call stays ordinary: it would break, or it cannot gain."""
 
-from sgxtune.analyzer.efficiency import THRESHOLD, Costs
+from sgxtune.analyzer.efficiency import Costs
 from sgxtune.analyzer.findings import Rule
 from sgxtune.analyzer.summary import CallSummary
 from sgxtune.analyzer.units import Phases
@@ -28,12 +28,10 @@ def judge(call: CallSummary, unit: CallSummary, phases: Phases, costs: Costs) ->
         return "blocking", reason
     if reason := _is_rare(call, costs):
         return "rare", reason
-    efficiency = costs.efficiency(call, unit) or 0
-    if efficiency <= THRESHOLD:
-        return "inefficient", f"efficiency {efficiency:.2g} is not above {THRESHOLD}"
-    if costs.saving_ns(call, 1) <= 0:
-        return "inefficient", "a switchless call costs no less than a transition on this platform"
-    return "efficient", f"efficiency {figure(efficiency)} is above {THRESHOLD}"
+    efficiency, threshold = costs.efficiency(call, unit) or 0, costs.threshold(call)
+    if efficiency <= threshold:
+        return "inefficient", f"efficiency {figure(efficiency)} is not above {figure(threshold)}"
+    return "efficient", f"efficiency {figure(efficiency)} is above {figure(threshold)}"
 
 
 def _would_break(call: CallSummary) -> Judgement | None:

@@ -1,7 +1,7 @@
 """One pass over traces, which leaves a few numbers and two histograms per call."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,7 @@ from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Thread, Trace, split_
 # A thread that begins no call for this long is taken not to need a core meanwhile.
 IDLE_NS = 1_000_000
 
+_MARKS = 1 << 17
 _UNKNOWN_IMAGE = Image("unknown enclave", None)
 
 
@@ -57,8 +58,19 @@ class CallSummary:
 
 
 @dataclass(frozen=True)
+class ThreadSummary:
+    trace: Trace
+    thread: Thread
+    is_worker: bool  # one of the SDK's
+    span: Span
+    marks_ns: Ints  # the starts of evenly spaced calls
+    calls: Mapping[int, CallSummary]  # by key
+
+
+@dataclass(frozen=True)
 class Summary:
     traces: tuple[Trace, ...]
+    threads: tuple[ThreadSummary, ...]
     calls: tuple[CallSummary, ...]  # the application's
     runtime_calls: tuple[CallSummary, ...]
     active_ns: int  # while some thread was between its first call and its last
@@ -77,6 +89,7 @@ def summarise(traces: Sequence[Trace]) -> Summary:
         call.gaps = tally.gaps.get(call.number)
     return Summary(
         tuple(traces),
+        tuple(tally.threads),
         calls=tuple(call for call in calls if not call.is_runtime),
         runtime_calls=tuple(call for call in calls if call.is_runtime),
         active_ns=tally.active_ns,
@@ -98,6 +111,7 @@ class _Tally:
         self.numbered: list[CallSummary] = []
         self.durations, self.gaps = Histograms(), Histograms()
         self.active_ns = self.thread_ns = self.busy_ns = self.peak_threads = 0
+        self.threads: list[ThreadSummary] = []
         self._trace_number = 0
 
     def add_trace(self, trace: Trace) -> None:
@@ -107,7 +121,12 @@ class _Tally:
         self._images = {each.number: manifest.images[each.image] for each in manifest.enclaves}
         self._by_key: dict[int, CallSummary] = {}
         self._thread_spans: dict[CallSummary, list[Span]] = {}
-        callers = [span for thread in trace.threads if (span := self._add_thread(trace, thread))]
+        stride = 1 + sum(thread.events for thread in trace.threads) // _MARKS
+        threads = [
+            found for each in trace.threads if (found := self._add_thread(trace, each, stride))
+        ]
+        self.threads += threads
+        callers = [each.span for each in threads if not each.is_worker]
         self.active_ns += covered_ns(callers)
         self.thread_ns += sum(end - start for start, end in callers)
         self.peak_threads = max(self.peak_threads, peak_overlap(callers))
@@ -127,8 +146,8 @@ class _Tally:
             self._by_key[key] = self.calls[identity]
         return self._by_key[key]
 
-    def _add_thread(self, trace: Trace, thread: Thread) -> Span | None:
-        """Returns the thread's span, unless it is one of the SDK's workers."""
+    def _add_thread(self, trace: Trace, thread: Thread, stride: int) -> ThreadSummary | None:
+        marks = []
         spans: dict[CallSummary, Span] = {}
         is_worker, busy_ns, last_start = False, 0, None
         for batch in trace.batches(thread):
@@ -139,13 +158,17 @@ class _Tally:
             steps = np.diff(batch.start_ns, prepend=last_start)
             busy_ns += int(steps[(steps > 0) & (steps < IDLE_NS)].sum())
             last_start = batch.start_ns[-1]
+            marks.append(batch.start_ns[::stride].copy())
             self._add_batch(batch, spans)
         for call, span in spans.items():
             self._thread_spans.setdefault(call, []).append(span)
-        if is_worker or not spans:
+        if not spans:
             return None
-        self.busy_ns += busy_ns
-        return min(start for start, _ in spans.values()), max(end for _, end in spans.values())
+        self.busy_ns += 0 if is_worker else busy_ns
+        whole = min(start for start, _ in spans.values()), max(end for _, end in spans.values())
+        return ThreadSummary(
+            trace, thread, bool(is_worker), whole, np.concatenate(marks), self._by_key
+        )
 
     def _add_batch(self, batch: Batch, spans: dict[CallSummary, Span]) -> None:
         order = np.argsort(batch.key, kind="stable")

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sgxtune.analyzer.findings import Analysis, CallStatistics
+from sgxtune.profiler.experiment import LEFT_OUT
 from sgxtune.reports.terminal import plain, print_table, table
 from sgxtune.text import counted, duration, figure, percent
 
@@ -25,6 +26,7 @@ def print_analysis(out: Console, analysis: Analysis) -> None:
     if analysis.calls:
         _print_measured(out, analysis)
         _print_verdicts(out, analysis)
+        _print_recommendation(out, analysis)
     out.print()
     for warning in analysis.warnings:
         out.print(plain("Warning: ", "bold yellow") + plain(warning))
@@ -37,6 +39,9 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     calls = counted(sum(call.count for call in analysis.calls), "call")
     yield "Command", shlex.join(analysis.command)
     yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {duration(analysis.active_ns)}"
+    if padded := analysis.emulation:
+        costs = f"ECALL {duration(padded.ecall_ns)}, OCALL {duration(padded.ocall_ns)}"
+        yield "Emulated", f"{padded.platform}: {costs}; {LEFT_OUT}"
     costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
     yield "Platform", f"{platform.name}: {costs} ({platform.source})"
     yield "Cores", f"{analysis.cores} (--cores), for {counted(analysis.callers, 'busy thread')}"
@@ -77,7 +82,7 @@ def _print_measured(out: Console, analysis: Analysis) -> None:
     }
     if any(call.routes["worker"] for call in calls):
         columns[">By worker"] = [percent(call.routes["worker"] / call.count) for call in calls]
-    title = "Measured"
+    title = "Emulated" if analysis.emulation else "Measured"
     if out.width < _WIDE_COLUMNS:
         title += " (more in a wider terminal, or with --json)"
         for header in (">Self", ">Mean", ">Gap p50", ">Threads"):
@@ -93,7 +98,6 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
             _name(analysis, call),
             *([call.kind.upper(), figure(call.per_unit), duration(call.work_ns)] if wide else []),
             *([figure(call.efficiency), percent(call.transition_share)] if wide else []),
-            duration(call.saved_ns or None),
             plain(call.verdict, "bold green" if call.verdict == "switchless" else ""),
             call.reason,
             *([next(iter(call.sites), "")] if wide else []),
@@ -104,7 +108,33 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
     site = ["Called mostly from"] if wide else []
     out.print()
     out.print(plain(f"Predicted for {analysis.platform.name}", "bold"))
-    print_table(out, table(["Call", *details, ">Saves", "Verdict", "Reason", *site], rows))
+    print_table(out, table(["Call", *details, "Verdict", "Reason", *site], rows))
+
+
+def _print_recommendation(out: Console, analysis: Analysis) -> None:
+    rows = [
+        (
+            _name(analysis, call),
+            duration(call.saved_ns),
+            duration(call.replay.cpu_ns),
+            percent(call.replay.served_share),
+            duration(call.replay.break_even_ns),
+        )
+        for call in analysis.calls
+        if call.verdict == "switchless" and call.replay
+    ]
+    if not rows:
+        return
+    out.print("\nRecommended, as predicted by replay", style="bold")
+    print_table(out, table(["Call", ">Saves", ">Worker CPU", ">Served", ">Breaks even at"], rows))
+    for each in analysis.enclaves:
+        if each.trusted_workers or each.untrusted_workers:
+            text = (
+                f"{each.name}: {each.trusted_workers} trusted and {each.untrusted_workers} "
+                f"untrusted workers; {each.retries_before_fallback:,} retries before fallback, "
+                f"{each.retries_before_sleep:,} before sleep"
+            )
+            out.print(plain(text))
 
 
 def conclusion(analysis: Analysis) -> str:
@@ -118,6 +148,6 @@ def conclusion(analysis: Analysis) -> str:
     if not chosen:
         return f"{share} Change nothing: no call would gain from being switchless."
     return (
-        f"{share} Making {counted(len(chosen), 'call')} switchless saves up to "
-        f"{duration(analysis.saved_ns)}."
+        f"{share} Making {counted(len(chosen), 'call')} switchless saves "
+        f"{duration(analysis.saved_ns)}, for {duration(analysis.cpu_ns)} of worker CPU."
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sgxtune.analyzer.findings import Analysis
+from sgxtune.analyzer.replay import DEFAULT_RETRIES
 from sgxtune.edl.reader import read_interface
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import SgxtuneError, did_you_mean
@@ -58,10 +59,16 @@ class Planner:
             calls=tuple(call.name for call in calls if call.verdict == "switchless"),
             trusted_workers=enclave.trusted_workers,
             untrusted_workers=enclave.untrusted_workers,
+            retries_before_fallback=_unless_default(enclave.retries_before_fallback),
+            retries_before_sleep=_unless_default(enclave.retries_before_sleep),
         )
         plan = replace(self._plan, switchless=switchless)
         write_plan(self._path, plan)
         return plan
+
+
+def _unless_default(retries: int) -> int | None:
+    return None if retries == DEFAULT_RETRIES else retries
 
 
 def _choose_image(manifest: Manifest, wanted: str | None, old: PlanFile | None) -> Image:

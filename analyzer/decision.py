@@ -1,0 +1,62 @@
+"""A call goes switchless only if it passes the threshold and the replay predicts a gain."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from sgxtune.analyzer.prediction import LEAST_GAIN, Effect, Predictor
+from sgxtune.analyzer.replay import Choice, PoolName, pool_of
+from sgxtune.analyzer.rules import Judgement
+from sgxtune.analyzer.summary import CallSummary
+from sgxtune.text import counted, duration, percent
+
+
+@dataclass(frozen=True)
+class Decision:
+    choice: Choice
+    judgements: Mapping[CallSummary, Judgement]
+    effects: Mapping[CallSummary, Effect]  # also of calls that were tried and stay ordinary
+
+
+def decide(
+    by_rules: Mapping[CallSummary, Judgement], predictor: Predictor, cores: int, callers: int
+) -> Decision:
+    efficient, inefficient = (
+        [call for call, (rule, _) in by_rules.items() if rule == wanted]
+        for wanted in ("efficient", "inefficient")
+    )
+    free = max(0, cores - callers)
+    choice = predictor.best(efficient, free)
+    effects = predictor.effects(choice, Choice())
+    judgements = dict(by_rules)
+
+    def has_core(pool: PoolName) -> bool:
+        return pool in choice.workers or sum(choice.workers.values()) < free
+
+    for calls in (efficient, inefficient):
+        for pool in {pool_of(call) for call in calls if call not in choice.calls}:
+            trial = predictor.with_worker(choice, pool, calls)
+            if pool in choice.workers:
+                trial = replace(trial, workers=choice.workers)
+            effects |= predictor.effects(trial, choice)
+
+    for call in efficient:
+        passed, saved_ns = by_rules[call][1], effects[call].saved_ns
+        if call in choice.calls:
+            continue
+        if not has_core(pool_of(call)):
+            used = f"{counted(callers, 'caller')} and {counted(len(choice.workers), 'better pool')}"
+            used = used if choice.workers else counted(callers, "caller")
+            reason = f"no core is free for its worker: {cores} in all, for {used}"
+            judgements[call] = "no-core", f"{passed}, but {reason}"
+        elif saved_ns <= 0:
+            judgements[call] = "no-gain", f"{passed}, but the replay loses {duration(-saved_ns)}"
+        else:
+            reason = f"the replay saves under {percent(LEAST_GAIN)}, too little to pay for a worker"
+            judgements[call] = "no-gain", f"{passed}, but {reason}"
+    for call in inefficient:
+        if effects[call].saved_ns > 0 and has_core(pool_of(call)):
+            reason = (
+                f"{by_rules[call][1]}, though the replay saves {duration(effects[call].saved_ns)}"
+            )
+            judgements[call] = "inefficient", reason
+    return Decision(choice, judgements, effects)
