@@ -11,7 +11,7 @@ from sgxtune.profiler.manifest import Clock
 
 Affinity = Literal["none", "grouping", "pairing"]
 
-# An OCALL's round trip over an ECALL's, as `sgxtune calibrate` measures it in simulation.
+# An OCALL's round trip over an ECALL's, in simulation: a prior, for want of a calibration.
 NATIVE_OCALL_SHARE = 0.6
 
 LEFT_OUT = "TLB flushes, cache misses and paging are not emulated"
@@ -33,6 +33,7 @@ class Experiment:
     emulate: Platform | None = None  # pad real transitions up to its costs
     workers: WorkerOverride | None = None
     direct_ecalls: frozenset[int] = frozenset()  # built switchless, but to be sent directly
+    native_ocall_share: float = NATIVE_OCALL_SHARE  # padding times only an ECALL itself
 
 
 UNCHANGED = Experiment()
@@ -47,7 +48,7 @@ def control_file(experiment: Experiment, clock: Clock, max_bytes: int | None) ->
     if platform := experiment.emulate:
         control["ecall_ticks"] = platform.ecall_ns * clock.ticks_per_ns
         control["ocall_ticks"] = platform.ocall_ns * clock.ticks_per_ns
-        control["native_ocall_percent"] = round(100 * NATIVE_OCALL_SHARE)
+        control["native_ocall_percent"] = round(100 * experiment.native_ocall_share)
     if workers := experiment.workers:
         control["overrides_workers"] = True
         for name, value in vars(workers).items():

@@ -2,7 +2,8 @@
 
 import functools
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,24 @@ from support import Sdk, make
 
 from sgxtune.bench_apps import emulator
 from sgxtune.bench_apps.projects import copy_app
+from sgxtune.platforms import Platform
+from sgxtune.profiler.machine import this_machine
 from sgxtune.sdk import has_simulation, sdk_folder
+from sgxtune.tuner.calibration.here import remember
+from sgxtune.tuner.calibration.runtime import Runtime, find_runtime
+
+
+@pytest.fixture(scope="session", autouse=True)
+def made_calibration(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """`here` is made up, so that no test depends on a timing, or touches the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        machine = this_machine()
+        for runtime in (find_runtime(), Runtime("emulator", None)):
+            for cores in {1, machine.cores}:
+                made = Platform(1550, 930, cores=cores, source="made up", mode=runtime.mode)
+                remember(made, runtime, replace(machine, affinity_cpus=cores))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,64 @@
-"""What a transition costs on the machine that the advice is for."""
+"""What a transition costs on the machine that the advice is for, and the file that says so."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
+import tomlkit
 from msgspec import Meta
 
 from sgxtune.edl.model import Kind
 from sgxtune.errors import SgxtuneError, did_you_mean
+from sgxtune.files import write_atomically
 from sgxtune.settings import Settings
 
 VERSION = 1
 FIXED_THRESHOLD = 0.09
 Nanoseconds = Annotated[float, Meta(gt=0, le=1e9)]
+_NotNegative = Annotated[float, Meta(ge=0, le=1e12)]
+_Positive = Annotated[float, Meta(gt=0, le=1e12)]
+_Weight = Annotated[float, Meta(ge=-1e6, le=1e6)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+MeasuredMode = Literal["hardware", "simulation", "emulator"]
+
+HERE = "here"
+# What a prediction needs besides the two transitions.
+WORKER_KEYS = (
+    "switchless_ecall_ns",
+    "switchless_ocall_ns",
+    "ecall_wake_ns",
+    "ocall_wake_ns",
+    "pause_ns",
+)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A logistic model: switchless wins where the weighted sum is above zero."""
+
+    intercept: _Weight
+    log_efficiency: _Weight
+    log_gap: _Weight
+    ocall: _Weight
+    # What the sweep covered. The model is not trusted beyond it.
+    efficiencies: tuple[_Positive, _Positive]
+    gaps_ns: tuple[_Positive, _Positive]
+    # On workloads that it was not trained on.
+    accuracy: _Share
+    fixed_accuracy: _Share
+
+    @property
+    def is_used(self) -> bool:
+        """Only a model by which efficiency helps has a threshold at all."""
+        return self.log_efficiency > 0 and self.accuracy > self.fixed_accuracy
+
+    def threshold(self, kind: Kind, gap_ns: float) -> float:
+        gap_ns = min(max(gap_ns, min(self.gaps_ns)), max(self.gaps_ns))
+        rest = self.intercept + self.log_gap * math.log(gap_ns) + self.ocall * (kind == "ocall")
+        least, most = sorted(map(math.log, self.efficiencies))
+        return math.exp(min(max(-rest / self.log_efficiency, least), most))
 
 
 @dataclass(frozen=True)
@@ -29,7 +75,13 @@ class Platform:
     cores: Annotated[int, Meta(ge=1, le=4096)] | None = None
     name: str = ""
     source: str = ""  # where the figures come from
-    version: int = VERSION
+    version: Annotated[int, Meta(ge=1)] = VERSION
+    mode: MeasuredMode | None = None  # in which it was measured, if it was
+    emulated: bool = False  # the two transitions were padded to these costs
+    copy_byte_ns: _NotNegative | None = None
+    create_ns: _NotNegative | None = None
+    create_mib_ns: _NotNegative | None = None
+    learned: Learned | None = None
 
     def transition_ns(self, kind: Kind) -> float:
         return self.ecall_ns if kind == "ecall" else self.ocall_ns
@@ -42,6 +94,8 @@ class Platform:
 
     def threshold(self, kind: Kind, gap_ns: float) -> float:
         """The efficiency above which a call with this median gap may be switchless."""
+        if self.learned and self.learned.is_used:
+            return self.learned.threshold(kind, gap_ns)
         return FIXED_THRESHOLD
 
 
@@ -57,12 +111,74 @@ BUILT_IN = {
 DEFAULT = "xeon-e-2186g"
 
 
-def find_platform(name: str) -> Platform:
-    """A built-in name or a file."""
+def find_platform(name: str, here: Callable[[], Platform] | None = None) -> Platform:
+    """A built-in name, `here` or a file. Without `here`, what a file leaves out is a prior."""
     if name.lower() in BUILT_IN:
         return BUILT_IN[name.lower()]
-    if not Path(name).exists():
-        remedy = did_you_mean(name, BUILT_IN, f"Name a file, or one of {', '.join(BUILT_IN)}.")
+    if here and name.lower() == HERE:
+        return here()
+    if not Path(name).is_file():
+        names = [*BUILT_IN, HERE]
+        remedy = did_you_mean(name, names, f"Name a file, or one of {', '.join(names)}.")
         raise SgxtuneError(f"there is no platform '{name}'", remedy)
-    settings = Settings.read(Path(name), "platform file", VERSION)
-    return settings.convert(Platform, name=name, source="platform file")
+    return read_platform(Path(name), here)
+
+
+def read_platform(path: Path, here: Callable[[], Platform] | None = None) -> Platform:
+    """`here` is slow the first time, so it is asked only about a valid file that needs it."""
+    settings = Settings.read(path, "platform file", VERSION)
+    platform = settings.convert(Platform, name=str(path), source="platform file")
+    missing = [key for key in WORKER_KEYS if key not in settings.document]
+    if not (here and missing):
+        return platform
+    machine = here()
+    return replace(platform, **{key: getattr(machine, key) for key in missing})
+
+
+_COMMENTS = {
+    "version": "",
+    "name": "",
+    "source": "",
+    "mode": "only hardware's figures are those of SGX",
+    "emulated": "whether ecall_ns and ocall_ns come from padding",
+    "cores": "usable, by affinity and CPU quota",
+    "ecall_ns": "round trip of an empty call",
+    "ocall_ns": "",
+    "switchless_ecall_ns": "the same, served by a worker that is awake",
+    "switchless_ocall_ns": "",
+    "ecall_wake_ns": "until a sleeping worker takes a call",
+    "ocall_wake_ns": "",
+    "pause_ns": "one retry of a spinning thread",
+    "copy_byte_ns": "per byte of a buffer, one way",
+    "create_ns": "creating an enclave, without its heap",
+    "create_mib_ns": "and per MiB of heap",
+}
+_LEARNED_COMMENTS = {
+    "intercept": "switchless wins where the weighted sum is above 0",
+    "efficiencies": "the ranges that the sweep covered",
+    "accuracy": "on workloads that it was not trained on",
+    "fixed_accuracy": f"of {FIXED_THRESHOLD}, which stays in use unless accuracy is higher",
+}
+
+
+def rounded(value: float) -> float:
+    """To three digits, which is more than two calibrations agree on."""
+    short = float(f"{value:.3g}")
+    return int(short) if short.is_integer() else short
+
+
+def write_platform(path: Path, platform: Platform) -> None:
+    def lines(values: dict[str, object], comments: dict[str, str]) -> list[str]:
+        return [
+            f"{key} = {tomlkit.item(value).as_string()}"
+            + (f"  # {comments[key]}" if comments.get(key) else "")
+            for key, value in values.items()
+            if value is not None
+        ]
+
+    text = ["# For sgxtune's --platform and --emulate. Times are in nanoseconds."]
+    values = {key: getattr(platform, key) for key in _COMMENTS}
+    text += lines(values | {"name": platform.name or None}, _COMMENTS)
+    if platform.learned:
+        text += ["", "[learned]", *lines(asdict(platform.learned), _LEARNED_COMMENTS)]
+    write_atomically(path, "\n".join([*text, ""]).encode())

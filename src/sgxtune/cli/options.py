@@ -11,6 +11,7 @@ from sgxtune.edl.search import SearchPath
 from sgxtune.text import duration, printable
 
 if TYPE_CHECKING:
+    from sgxtune.platforms import Platform
     from sgxtune.profiler.experiment import Experiment
 
 _Result = TypeVar("_Result")
@@ -58,26 +59,53 @@ edl_option = click.option(
 platform_option = click.option(
     "--platform",
     metavar="PLATFORM",
-    help="The machine that the advice is for: a built-in name or a platform file.",
+    help="The machine that the advice is for: a built-in name, `here` or a platform file.",
 )
 emulate_option = click.option(
     "--emulate",
     metavar="PLATFORM",
-    help="Pad each real transition up to this platform's cost: a built-in name or a file.",
+    help="Pad each real transition up to this platform's cost: a built-in name, `here` or a file.",
 )
+
+
+@functools.cache
+def _here() -> "Platform":
+    """Once a command, even where the measurement fails or cannot be kept."""
+    from sgxtune.tuner.calibration.here import here
+
+    return here(say)
+
+
+def platform_for(name: str) -> "Platform":
+    """A built-in name, `here`, or a file, whose missing costs are this machine's."""
+    from sgxtune.platforms import find_platform
+
+    return find_platform(name, _here)
 
 
 def experiment_for(emulate: str | None) -> "Experiment":
     """For --emulate, whose limits it states."""
-    from sgxtune.platforms import find_platform
     from sgxtune.profiler.experiment import LEFT_OUT, Experiment
 
     if not emulate:
         return Experiment()
-    platform = find_platform(emulate)
+    platform = platform_for(emulate)
     costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
     say(f"sgxtune: emulating {platform.name} ({costs}); {LEFT_OUT}")
-    return Experiment(emulate=platform)
+    native = _here()
+    if not native.mode:
+        return Experiment(emulate=platform)
+    below = [
+        f"{kind.upper()} ({duration(native.transition_ns(kind))})"
+        for kind in ("ecall", "ocall")
+        if platform.transition_ns(kind) < native.transition_ns(kind)
+    ]
+    if below:
+        say(
+            f"sgxtune: padding only adds time, so this machine's slower {' and '.join(below)} "
+            f"will stay as measured ({native.mode})"
+        )
+    return Experiment(emulate=platform, native_ocall_share=native.ocall_ns / native.ecall_ns)
 
 
 def say(message: str) -> None:

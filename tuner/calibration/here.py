@@ -1,0 +1,62 @@
+"""The platform called `here`: this machine, measured once and kept in the user's cache."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from sgxtune import __version__
+from sgxtune.errors import SgxtuneError
+from sgxtune.platforms import BUILT_IN, DEFAULT, HERE, Platform, read_platform, write_platform
+from sgxtune.profiler.machine import this_machine
+from sgxtune.profiler.manifest import Machine
+from sgxtune.tuner.calibration.measure import measure
+from sgxtune.tuner.calibration.runtime import Runtime, find_runtime, workshop
+
+# A cache is a convenience. RuntimeError is that of a user with no home folder.
+_CACHE_TROUBLE = (OSError, RuntimeError, SgxtuneError)
+
+
+def here(say: Callable[[str], None]) -> Platform:
+    """Where nothing can be measured, the default priors, whose `mode` is None."""
+    if known := cached():
+        return known
+    runtime = find_runtime()
+    say(f"sgxtune: measuring this machine ({runtime.mode}), once; `calibrate` does it again")
+    try:
+        with workshop(runtime) as shop:
+            platform = measure(shop, say)
+    except (SgxtuneError, OSError) as error:
+        problem = error.message if isinstance(error, SgxtuneError) else error
+        say(f"sgxtune: cannot measure this machine: {problem}. Using the priors of {DEFAULT}.")
+        return replace(BUILT_IN[DEFAULT], cores=this_machine().cores)
+    remember(platform, runtime, this_machine())
+    return replace(platform, name=HERE)
+
+
+def cached() -> Platform | None:
+    """Never measures."""
+    with contextlib.suppress(*_CACHE_TROUBLE):
+        runtime = find_runtime()
+        platform = read_platform(cache_file(runtime, this_machine()))
+        if platform.mode == runtime.mode:
+            return replace(platform, name=HERE)
+    return None
+
+
+def remember(platform: Platform, runtime: Runtime, machine: Machine) -> None:
+    with contextlib.suppress(*_CACHE_TROUBLE):
+        path = cache_file(runtime, machine)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_platform(path, platform)
+
+
+def cache_file(runtime: Runtime, machine: Machine) -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    if not root.is_absolute():  # as the XDG specification asks
+        root = Path.home() / ".cache"
+    facts = (machine.cpu, machine.microcode, machine.kernel, machine.cores)
+    key = hashlib.sha256(ascii((*facts, runtime.identity, __version__)).encode())
+    return root / "sgxtune" / f"here-{key.hexdigest()[:16]}.toml"

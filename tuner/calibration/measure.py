@@ -1,0 +1,78 @@
+"""Builds and runs the probe, and turns its samples into a platform."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.platforms import WORKER_KEYS, MeasuredMode, Platform, rounded
+from sgxtune.profiler.machine import this_machine
+from sgxtune.profiler.manifest import Machine
+from sgxtune.tuner.calibration.runtime import Workshop
+
+_TIMEOUT_S = 120
+_SMALL_MIB, _LARGE_MIB = 1, 33  # the heaps in the probe's two configurations
+_LEAST_SAMPLES = 5
+
+
+def measure(shop: Workshop, say: Callable[[str], None]) -> Platform:
+    machine, project = this_machine(), shop.folder / "probe"
+    _copy_probe(project)
+    shop.make(project)
+    options = ["--workers"] if machine.cores > 1 else []
+    output = shop.output(project, "./app", *options, timeout_s=_TIMEOUT_S)
+    return from_samples(output, shop.mode, machine, say)
+
+
+def from_samples(
+    output: str, mode: MeasuredMode, machine: Machine, say: Callable[[str], None]
+) -> Platform:
+    samples = defaultdict(list)
+    for name, value in re.findall(r"^(\w+) (-?\d+\.\d+)$", output, re.MULTILINE):
+        samples[f"{name}_ns"].append(float(value))
+    medians = {
+        key: statistics.median(values)
+        for key, values in samples.items()
+        if len(values) >= _LEAST_SAMPLES
+    }
+    for kind in ("ecall", "ocall"):  # a timed wake-up includes the call
+        if f"{kind}_wake_ns" in medians:
+            medians[f"{kind}_wake_ns"] -= medians.get(f"switchless_{kind}_ns", 0)
+    costs: dict[str, Any] = {
+        key: rounded(medians[key])
+        for key in ("ecall_ns", "ocall_ns", *WORKER_KEYS)
+        if medians.get(key, 0) > 0
+    }
+    if not {"ecall_ns", "ocall_ns"} <= costs.keys():
+        raise SgxtuneError("the probe timed no transition", "Calibrate on a quieter machine.")
+
+    source = f"measured ({mode}) on {machine.cpu}"
+    if priors := ", ".join(key for key in WORKER_KEYS if key not in costs):
+        why = "one core cannot run a worker" if machine.cores == 1 else "workers got no free core"
+        say(f"sgxtune: {why}, so these keep their priors: {priors}")
+        source += f"; priors for {priors}"
+    small_ns, large_ns = medians["create_small_ns"], medians["create_large_ns"]
+    mib_ns = max(large_ns - small_ns, 0) / (_LARGE_MIB - _SMALL_MIB)
+    return Platform(
+        **costs,
+        cores=machine.cores,
+        source=source,
+        mode=mode,
+        copy_byte_ns=rounded(max(medians["copy_byte_ns"], 0)),
+        create_ns=rounded(max(small_ns - mib_ns * _SMALL_MIB, 0)),
+        create_mib_ns=rounded(mib_ns),
+    )
+
+
+def _copy_probe(destination: Path, folder: str = "probe") -> None:
+    """Contents only: an installation may be read-only, and the copy must not be."""
+    destination.mkdir()
+    for entry in resources.files("sgxtune.tuner.calibration").joinpath(folder).iterdir():
+        if entry.is_dir():
+            _copy_probe(destination / entry.name, f"{folder}/{entry.name}")
+        else:
+            (destination / entry.name).write_bytes(entry.read_bytes())

@@ -1,0 +1,11 @@
+<EnclaveConfiguration>
+  <ProdID>0</ProdID>
+  <ISVSVN>0</ISVSVN>
+  <StackMaxSize>0x10000</StackMaxSize>
+  <HeapMinSize>0x100000</HeapMinSize>
+  <HeapInitSize>0x100000</HeapInitSize>
+  <HeapMaxSize>0x100000</HeapMaxSize>
+  <TCSNum>3</TCSNum>
+  <TCSPolicy>1</TCSPolicy>
+  <DisableDebug>0</DisableDebug>
+</EnclaveConfiguration>

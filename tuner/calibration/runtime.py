@@ -1,0 +1,105 @@
+"""The most real SGX runtime that this machine has, and a scratch folder in which to build on it."""
+
+import contextlib
+import ctypes.util
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.platforms import MeasuredMode
+from sgxtune.profiler import launch
+from sgxtune.sdk import has_simulation, sdk_folder
+
+DEVICES = ("/dev/sgx_enclave", "/dev/sgx/enclave", "/dev/isgx")
+_BUILD_TIMEOUT_S = 300
+_KEPT_LINES = 10
+_INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Meant for the user's own build, which may have started us.
+_NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "SGXTUNE_TRACE")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    mode: MeasuredMode
+    folder: Path | None  # None: the emulator, yet to be built
+
+    @property
+    def identity(self) -> str:
+        """Changes with the SDK's release, wherever that is installed."""
+        if self.mode == "emulator" or not self.folder:
+            return self.mode
+        name = "libsgx_trts.a" if self.mode == "hardware" else "libsgx_urts_sim.so"
+        digest = hashlib.sha256((self.folder / "lib64" / name).read_bytes())
+        return f"{self.mode} {digest.hexdigest()}"
+
+
+def find_runtime() -> Runtime:
+    folder = sdk_folder().absolute()
+    has_device = any(os.access(each, os.R_OK | os.W_OK) for each in DEVICES)
+    # The SDK's own libsgx_urts.so is a stub: the real one comes with the platform software.
+    if has_device and (folder / "lib64/libsgx_trts.a").is_file() and _has_hardware_runtime():
+        return Runtime("hardware", folder)
+    if not has_simulation(folder):
+        return Runtime("emulator", None)
+    is_ours = (folder / "include/emu_marshal.h").is_file()
+    return Runtime("emulator" if is_ours else "simulation", folder)
+
+
+def _has_hardware_runtime() -> bool:
+    return ctypes.util.find_library("sgx_urts") is not None
+
+
+@dataclass(frozen=True)
+class Workshop:
+    mode: MeasuredMode
+    folder: Path
+    env: Mapping[str, str]
+
+    def make(self, project: Path) -> None:
+        self.output(project, "make", "-s", "-j3", timeout_s=_BUILD_TIMEOUT_S)
+
+    def output(self, project: Path, *command: str, timeout_s: float) -> str:
+        """Of a command that must succeed."""
+        with tempfile.TemporaryFile() as file:
+            target = launch.Target(
+                command, project, self.env, subprocess.DEVNULL, file, file, timeout_s
+            )
+            outcome = launch.run(target)
+            file.seek(0)
+            text = file.read().decode(errors="replace")
+        self.check(outcome, f"`{command[0]}` for {project.name}", text)
+        return text
+
+    def check(self, outcome: launch.Outcome, what: str, output: str) -> None:
+        if outcome.signal in _INTERRUPTIONS:
+            raise KeyboardInterrupt
+        if outcome.exit_status:
+            problem = "did not finish" if outcome.timed_out else "failed"
+            last = [f"  {line}" for line in output.splitlines()[-_KEPT_LINES:]]
+            remedy = "Check SGX_SDK and the compiler; `sgxtune doctor` may say more."
+            raise SgxtuneError(f"{what} {problem} ({self.mode})", "\n".join([*last, remedy]))
+
+
+@contextlib.contextmanager
+def workshop(runtime: Runtime) -> Iterator[Workshop]:
+    from sgxtune.bench_apps import emulator
+
+    if not shutil.which("make"):
+        remedy = "On Debian or Ubuntu: apt install build-essential"
+        raise SgxtuneError("calibration needs make", remedy)
+    with tempfile.TemporaryDirectory(prefix="sgxtune-") as scratch:
+        sdk = runtime.folder or emulator.install(Path(scratch, "emulator"))
+        env = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
+        # A key of its own, which the projects share: the user's may be production's.
+        env |= {"SGX_SDK": str(sdk), "SGX_MODE": "HW", "SIGNING_KEY": "../test_key.pem"}
+        if runtime.mode != "hardware":
+            libraries = filter(None, [str(sdk / "lib64"), env.get("LD_LIBRARY_PATH")])
+            env |= {"SGX_MODE": "SIM", "LD_LIBRARY_PATH": ":".join(libraries)}
+        yield Workshop(runtime.mode, Path(scratch), env)
