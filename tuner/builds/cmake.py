@@ -37,7 +37,7 @@ class Target:
 
 def wire_cmake(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
     everything = [call for name in names for call in read_calls(request.read, name)]
-    calls = [call for call in everything if not call.function]
+    calls = [call for call in everything if call.words and not call.function]
     entry = request.edl_files[0]
     runs = [(call, edl) for call in calls for edl in _edls(call)]
     others = sorted({edl for _, edl in runs} - {entry})
@@ -88,7 +88,7 @@ def _targets(calls: list[Call], everything: list[Call]) -> Iterator[Target]:
     for definition in calls:
         is_shared = definition.name == "add_library" and {"SHARED", "MODULE"} & {*definition.words}
         is_linked = is_shared or definition.name in ("add_executable", *FIND_SGX)
-        if not is_linked or not definition.words or {"IMPORTED", "ALIAS"} & {*definition.words}:
+        if not is_linked or {"IMPORTED", "ALIAS"} & {*definition.words}:
             continue
         shaping = [c for c in everything if c.function == definition.name and "link" in c.name]
         names = [definition.words[0]]
@@ -109,7 +109,7 @@ def _subject(call: Call) -> str | None:
     if call.name == "set_property":
         return next(iter(call.after("TARGET")), None)
     shapes = call.name.startswith(("target_", "set_target_", "add_lib", "add_exe", *FIND_SGX))
-    return call.words[0] if shapes and call.words else None
+    return call.words[0] if shapes else None
 
 
 def _holds(side: Side, edl: str, target: Target) -> bool:

@@ -16,6 +16,8 @@ from sgxtune.tuner.builds.source import WRAP_FLAGS
 from sgxtune.tuner.builds.toolchain import ENCLAVE, HOST, Side, names_library
 
 NEXT_LINE = " \\\n\t\t"
+_COMPILER = re.compile(r".*\$\((CC|CXX)\)|@?(?!-)(.*[/-])?(g?cc|[cg]\+\+|clang(\+\+)?)(-\d+)?")
+_LINKER = re.compile(r".*\$\(LD\)|@?(.*[/-])?ld(\.\w+)?")
 
 
 def wire_make(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
@@ -103,6 +105,7 @@ def _wire_signing(request: BuildRequest, signing: Command, wiring: Wiring) -> No
 
 def _wire_generator(request: BuildRequest, generator: Command, wiring: Wiring) -> None:
     _depend(generator, list(request.edl_files), wiring)
+    _notice_side_effects(generator, toolchain.stem_of(request.edl_files[0]), wiring)
     paths = [path for value in generator.words for path in value.split(":")]
     if not any(re.search(r"(sgx|sdk).*/include/?$|\$", path, re.I) for path in paths):
         tool = generator.arguments[0]
@@ -110,13 +113,34 @@ def _wire_generator(request: BuildRequest, generator: Command, wiring: Wiring) -
         wiring.insert(after, f" --search-path {_sdk_include(generator.makefile)}")
 
 
+def _notice_side_effects(generator: Command, stem: str, wiring: Wiring) -> None:
+    """Give an empty recipe to a bare `Enclave_u.c: Enclave_u.h`, as the SDK's samples have.
+
+    Without one, make keeps the time that it saw before edger8r ran, and links the old object.
+    """
+    rules = generator.makefile.rules
+    bridges = {f"{stem}{side.bridge_suffix}.{end}" for side in (HOST, ENCLAVE) for end in "ch"}
+    made = {target for rule in rules if rule.recipe for target in rule.targets}
+    for rule in rules:
+        follows = {*rule.prerequisites} & {*generator.rule.targets}
+        is_bridge = rule.targets and {*map(posixpath.basename, rule.targets)} <= bridges
+        if follows and is_bridge and made.isdisjoint(rule.targets):
+            made.update(rule.targets)
+            wiring.insert(rule.close, " ;")
+            wiring.warnings.append(
+                f"{rule.close.file} does not recompile edger8r's output when an EDL changes. The "
+                "patch makes up for that, so run `make clean` after a revert."
+            )
+
+
 def _wire_host(link: Command, wiring: Wiring) -> None:
     flags = [f"-I{_sdk_include(link.makefile)} -O2 -pthread"]
     if "-shared" in link.words:
         flags[0] += " -fPIC"
-    if not link.takes_all_prerequisites:
+    prerequisite = relative(wiring.source, link.makefile.folder)
+    if not link.would_receive(prerequisite):
         flags[0] += f" {relative(wiring.source, link.folder)}"
-    wiring.insert(link.rule.end, f" {relative(wiring.source, link.makefile.folder)}")
+    wiring.insert(link.rule.end, f" {prerequisite}")
     _link(HOST, link, [*flags, *WRAP_FLAGS], wiring)
 
 
@@ -139,8 +163,12 @@ def _link(side: Side, link: Command, flags: list[str], wiring: Wiring) -> None:
         for argument, word in words
         if names_library(word.text, side.runtime) or names_library(word.text, side.library)
     )
-    if first is link.arguments[0]:
+    if first is link.arguments[0] or any(_COMPILER.fullmatch(word.text) for word in first.words):
         raise Unpatchable(f"the whole command that links the {side.name} is one variable")
+    if any(_LINKER.fullmatch(word.text) for word in link.arguments[0].words) and not any(
+        map(_COMPILER.fullmatch, link.words)
+    ):
+        raise Unpatchable(f"the {side.name} is linked by ld itself, not through a compiler")
     if not whole:
         is_inside = states[[argument for argument, _ in words].index(first) - 1]
         flags = [*flags, f"-l{side.library}" if is_inside else side.whole_archive]
@@ -157,7 +185,7 @@ def _depend(command: Command, files: list[str], wiring: Wiring) -> None:
         for name in files
         if not any(fnmatch.fnmatchcase(name, each.replace("%", "*")) for each in known)
     ]
-    if missing and command.takes_all_prerequisites:
+    if any(map(command.would_receive, missing)):
         wiring.warnings.append(
             f"{rule.end.file}: the recipe for {rule.raw_targets} uses $^, so it cannot be made to "
             f"depend on {', '.join(missing)}. Run `make clean` after a change there."

@@ -8,7 +8,7 @@ What cannot be known stays in the word, behind its `$`.
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sgxtune.tuner.builds.edits import Place, join, read_text
@@ -20,9 +20,11 @@ UNKNOWN = "$(?)"
 
 _LINE = re.compile(r"(?:\\\r?\n|[^\n])+")
 _ASSIGNMENT = re.compile(r"\s*(?:(?:export|override)\s+)*([^\s:=]+?)\s*(:{0,3}=|[?+!]=)(.*)", re.S)
+_BLANK_END = re.compile(r"(\s|\\\r?\n)+$")
 _SEPARATORS = ("&&", "||", ";", "|")
 
 Branch = tuple[int, ...]  # the arms of the conditionals around a line
+Automatic = Mapping[str, Sequence[str]]  # the values of $@ and its kin
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Rule:
     targets: list[str]
     prerequisites: list[str]
     end: Place  # of the normal prerequisites
+    close: Place  # of the order-only ones too
     recipe: list[tuple[Place, str, Branch]] = field(default_factory=list)
 
 
@@ -61,9 +64,12 @@ class Command:
     def words(self) -> list[str]:
         return [word.text for argument in self.arguments for word in argument.words]
 
-    @property
-    def takes_all_prerequisites(self) -> bool:
-        return any(re.search(r"\$[({]?[\^+]", argument.raw) for argument in self.arguments)
+    def would_receive(self, prerequisite: str) -> bool:
+        """Whether a new prerequisite would land on the command line, by `$^` or `$+`."""
+        line = " ".join(argument.raw for argument in self.arguments)
+        before = self.makefile.values(line)
+        after = self.makefile.values(line, dict.fromkeys("^+", (prerequisite,)))
+        return after.count(prerequisite) > before.count(prerequisite)
 
     def values(self, option: str) -> list[str]:
         """Each word that may follow `option`."""
@@ -82,19 +88,19 @@ class Makefile:
         self.texts: dict[str, str] = {}
         self.wildcards: list[str] = []
         self._read = read
-        self._rules: list[Rule] = []
+        self.rules: list[Rule] = []
         self._variables = {"CURDIR": [Word(".")], "PWD": [Word(".")], "MAKE": [Word("make")]}
         self._arms = itertools.count()
         self._parse(name, ())
-        self.commands = [command for rule in self._rules for command in self._commands(rule)]
+        self.commands = [command for rule in self.rules for command in self._commands(rule)]
 
     def prerequisites(self, rule: Rule) -> list[str]:
         """Also those that other rules give to the same targets."""
-        others = (r for r in self._rules if r is not rule and {*r.targets} & {*rule.targets})
+        others = (r for r in self.rules if r is not rule and {*r.targets} & {*rule.targets})
         return [name for each in (rule, *others) for name in each.prerequisites]
 
-    def values(self, text: str) -> list[str]:
-        return [word.text for word in self._expand(text, {})]
+    def values(self, text: str, automatic: Automatic | None = None) -> list[str]:
+        return [word.text for word in self._expand(text, automatic or {})]
 
     def _parse(self, name: str, branch: Branch) -> None:
         text = None if name in self.texts else read_text(self._read, name)
@@ -145,17 +151,18 @@ class Makefile:
         if "=" in head or ":" not in head:
             return None
         targets, start = code[: head.index(":")], head.rindex(":") + 1
-        end = len(re.sub(r"(\s|\\\r?\n)+$", "", head.split("|")[0]))
+        end, close = (len(_BLANK_END.sub("", text)) for text in (head.split("|")[0], head))
         rule = Rule(
             targets.strip(),
             self.values(targets),
             self.values(code[start:end]),
             Place(place.file, place.offset + end),
+            Place(place.file, place.offset + close),
         )
         if len(head) < len(code):
             inline = Place(place.file, place.offset + len(head) + 1)
             rule.recipe.append((inline, line[len(head) + 1 :], branch))
-        self._rules.append(rule)
+        self.rules.append(rule)
         return rule
 
     def _commands(self, rule: Rule) -> Iterator[Command]:
@@ -180,9 +187,7 @@ class Makefile:
                     case [program, *_] if program not in ("echo", "printf", "$(ECHO)"):
                         yield command
 
-    def _expand(
-        self, text: str, automatic: Mapping[str, list[str]], active: tuple[str, ...] = ()
-    ) -> list[Word]:
+    def _expand(self, text: str, automatic: Automatic, active: tuple[str, ...] = ()) -> list[Word]:
         result: list[Word] = []
         for _, raw in _split(text):
             words = [Word("")]
@@ -200,9 +205,7 @@ class Makefile:
             result += (word for word in words if word.text)
         return result
 
-    def _reference(
-        self, body: str, automatic: Mapping[str, list[str]], active: tuple[str, ...]
-    ) -> list[Word]:
+    def _reference(self, body: str, automatic: Automatic, active: tuple[str, ...]) -> list[Word]:
         def expand(text: str) -> list[Word]:
             return self._expand(text, automatic, (*active, body))
 
@@ -230,8 +233,11 @@ class Makefile:
         options = [each[0].text if each else "" for each in arguments[:-1]]
         if function == "wildcard":
             self.wildcards += (join(self.folder, word.text) for word in words)
-        if function in ("wildcard", "sort", "strip", "abspath", "realpath", "filter", "filter-out"):
+        if function in ("wildcard", "sort", "strip", "abspath", "realpath"):
             return words
+        if function in ("filter", "filter-out"):
+            patterns = [word.text for word in arguments[0]]
+            return [word for word in words if _may_pass(function, patterns, word.text)]
         if function == "if":  # in an arm of its own, as it may not be taken
             arm = (next(self._arms),)
             return [Word(word.text, arm) for each in arguments[1:] for word in each]
@@ -240,10 +246,21 @@ class Makefile:
         return [Word(_apply(function, options, word.text), word.branch) for word in words]
 
 
+def _may_pass(function: str, patterns: list[str], text: str) -> bool:
+    if "$" in text or any("$" in pattern for pattern in patterns):
+        return True
+    return any(_match(pattern, text) for pattern in patterns) == (function == "filter")
+
+
+def _match(pattern: str, text: str) -> re.Match[str] | None:
+    """The first group is what `%` stands for."""
+    return re.fullmatch(re.escape(pattern).replace("%", "(.*)", 1) + "()", text)
+
+
 def _apply(function: str, options: list[str], text: str) -> str:
     match function, options:
         case "patsubst", [pattern, replacement]:
-            found = re.fullmatch(re.escape(pattern).replace("%", "(.*)", 1) + "()", text)
+            found = _match(pattern, text)
             return replacement.replace("%", found[1], 1) if found else text
         case "subst", [old, new] if old:
             return text.replace(old, new)

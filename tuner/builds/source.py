@@ -23,8 +23,7 @@ def render_source(workers: WorkerSettings, enclaves: Sequence[str] = ()) -> byte
     )
     environment.filters["c_string"] = _c_string
     template = resources.files("sgxtune.tuner.builds") / "templates/switchless.c.j2"
-    has_workers = bool(workers.trusted_workers or workers.untrusted_workers)
-    values = {"workers": workers, "enclaves": enclaves, "has_workers": has_workers}
+    values = {"workers": workers, "enclaves": enclaves}
     return environment.from_string(template.read_text("utf-8")).render(values).encode()
 
 
