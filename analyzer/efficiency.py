@@ -16,11 +16,14 @@ class Costs:
 
     def __init__(self, summary: Summary, platform: Platform) -> None:
         self.platform = platform
-        on_hardware = summary.traces[0].manifest.mode == "hardware"
-        self._prior = platform if on_hardware else _SIMULATED
-        if padded := summary.traces[0].manifest.emulation:
+        manifest = summary.traces[0].manifest
+        self._prior = platform if manifest.mode == "hardware" else _SIMULATED
+        if native := manifest.native_costs:
+            self._prior = Platform(native.ecall_ns, native.ocall_ns)
+        if padded := manifest.emulation:
             native_ns = padded.native_ecall_ns or 0
-            ocall_ns = max(padded.ocall_ns, native_ns * NATIVE_OCALL_SHARE)
+            share = padded.native_ocall_share or NATIVE_OCALL_SHARE
+            ocall_ns = max(padded.ocall_ns, native_ns * share)
             self._prior = Platform(max(padded.ecall_ns, native_ns), ocall_ns)
         # No ECALL is shorter than its transition, so the quickest bound the prior from above.
         quickest = [

@@ -11,6 +11,7 @@ from sgxtune import __version__
 from sgxtune.edl.model import Kind
 from sgxtune.errors import SgxtuneError
 from sgxtune.files import write_atomically
+from sgxtune.platforms import Nanoseconds, Platform
 
 FILE = "manifest.json"
 FORMAT = "sgxtune-trace"
@@ -138,6 +139,20 @@ class Emulation:
     ecall_ns: Annotated[float, msgspec.Meta(gt=0)]
     ocall_ns: Annotated[float, msgspec.Meta(gt=0)]
     native_ecall_ns: float | None = None  # what one cost unpadded
+    native_ocall_share: Annotated[float, msgspec.Meta(gt=0)] | None = None  # of that
+    target: Platform | None = None  # the whole platform, for `analyze` to default to
+
+    def as_platform(self) -> Platform:
+        older = Platform(self.ecall_ns, self.ocall_ns, name=self.platform, source="as emulated")
+        return self.target or older
+
+
+@dataclass(frozen=True)
+class NativeCosts:
+    """The recording machine's unpadded round trips, as calibrated in the trace's mode."""
+
+    ecall_ns: Nanoseconds
+    ocall_ns: Nanoseconds
 
 
 @dataclass(frozen=True)
@@ -155,6 +170,7 @@ class Manifest:
     left_running: bool = False  # recording stopped before every process had ended
     duration_ns: int = 0
     mode: Mode = "unknown"
+    native_costs: NativeCosts | None = None
     lost_events: int = 0
     loss_causes: tuple[str, ...] = ()
     why_empty: str | None = None

@@ -13,13 +13,14 @@ import numpy as np
 from sgxtune.edl.model import Interface
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import SgxtuneError
+from sgxtune.platforms import Platform
 from sgxtune.profiler import launch, threads
 from sgxtune.profiler.clock import Stopwatch
 from sgxtune.profiler.describe import describe
 from sgxtune.profiler.experiment import UNCHANGED, Experiment, control_file
 from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE, WINDOW_FILE
 from sgxtune.profiler.machine import this_machine
-from sgxtune.profiler.manifest import FILE, FORMAT, Emulation, Manifest, write_manifest
+from sgxtune.profiler.manifest import FILE, FORMAT, Emulation, Manifest, NativeCosts, write_manifest
 from sgxtune.profiler.naming import with_names
 
 DEFAULT_MAX_BYTES = 4 << 30
@@ -32,18 +33,18 @@ def record(
     force: bool = False,
     max_bytes: int = DEFAULT_MAX_BYTES,
     experiment: Experiment = UNCHANGED,
+    calibration: Platform | None = None,
     say: Callable[[str], None] = lambda message: None,
 ) -> tuple[Manifest, launch.Outcome]:
     """Run `target` to its end. If we are killed first, the folder still opens as a trace."""
     stopwatch = Stopwatch(launch.interposer_library())
-    padded = experiment.emulate
     manifest = Manifest(
         command=tuple(target.command),
         working_directory=str((target.cwd or Path()).absolute()),
         started_unix_ns=stopwatch.started_unix_ns,
         machine=this_machine(),
         clock=stopwatch.clock(),
-        emulation=Emulation(padded.name, padded.ecall_ns, padded.ocall_ns) if padded else None,
+        emulation=_emulation(experiment),
     )
     old = _set_aside(folder, force)
     with contextlib.ExitStack() as unless_started:
@@ -77,6 +78,9 @@ def record(
     )
     threads.absorb_windows(folder)
     manifest = describe(folder, manifest)
+    if calibration and calibration.mode == manifest.mode:
+        costs = NativeCosts(calibration.ecall_ns, calibration.ocall_ns)
+        manifest = replace(manifest, native_costs=costs)
     write_manifest(folder, manifest)
     for name in (CONTROL_FILE, JOURNAL_FILE):
         (folder / name).unlink()
@@ -93,6 +97,15 @@ def add_names(
         raise SgxtuneError(error.message, f"{error.remedy}\n{kept}") from error
     write_manifest(folder, named)
     return named
+
+
+def _emulation(experiment: Experiment) -> Emulation | None:
+    if not (target := experiment.emulate):
+        return None
+    share = experiment.native_ocall_share
+    return Emulation(
+        target.name, target.ecall_ns, target.ocall_ns, native_ocall_share=share, target=target
+    )
 
 
 def _set_aside(folder: Path, force: bool) -> Path | None:

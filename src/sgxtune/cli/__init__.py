@@ -11,7 +11,10 @@ from sgxtune import __version__
 from sgxtune.cli.options import say
 from sgxtune.errors import SgxtuneError
 
-COMMANDS = ("demo", "doctor", "record", "run", "analyze", "diff", "apply", "verify", "edl")
+COMMANDS = (
+    *("demo", "doctor", "record", "run", "analyze", "diff", "calibrate"),
+    *("tune", "apply", "verify", "edl"),
+)
 BAD_INPUT = 2
 
 

@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from sgxtune.cli.options import PATH, edl_option, edl_search_options, platform_option, say
+from sgxtune.cli.options import (
+    PATH,
+    edl_option,
+    edl_search_options,
+    platform_for,
+    platform_option,
+    say,
+)
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import SgxtuneError
 from sgxtune.text import counted
@@ -31,7 +38,7 @@ def check_outputs(*paths: Path | None, force: bool) -> None:
     "--cores",
     type=click.IntRange(1, 4096),
     metavar="N",
-    help="Cores in production. Default: those of --platform, else of the recorded run.",
+    help="Cores in production. Default: the named or emulated platform's, else the run's.",
 )
 @click.option(
     "--unit", metavar="CALL", help="The call that marks a unit of work. Default: inferred."
@@ -78,8 +85,12 @@ def command(
     if len(set(files)) < len(files):
         raise click.UsageError("-o, --sarif and --markdown need a file each.")
     check_outputs(sarif, markdown, force=force)
-    target = platforms.find_platform(platform or platforms.DEFAULT)
     traces = [Trace(folder) for folder in folders]
+    emulated = traces[0].manifest.emulation
+    if emulated and not platform:
+        target = emulated.as_platform()
+    else:
+        target = platform_for(platform or platforms.DEFAULT)
     interfaces = [read_interface(edl, search) for edl in edls]
     for trace in traces:
         trace.manifest = with_names(trace.manifest, interfaces, search)
@@ -87,7 +98,7 @@ def command(
     analysis = analyze(
         traces,
         target,
-        cores=cores or (target.cores if platform else None),
+        cores=cores or (target.cores if platform or emulated else None),
         unit=unit,
         excluded=planner.excluded if planner else {},
     )

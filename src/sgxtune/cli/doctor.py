@@ -11,10 +11,18 @@ def command() -> None:
 
     Exits with 1 only if applications cannot be recorded here.
     """
-    from sgxtune.profiler.checks import run_checks
+    from sgxtune.profiler.checks import Check, run_checks
     from sgxtune.text import printable
+    from sgxtune.tuner.calibration.here import cached
 
-    checks = run_checks()
+    known = cached()
+    calibration = Check(
+        "Calibrated",
+        known is not None,
+        known.source if known else "not yet",
+        "The first command that needs it measures this machine, as does `sgxtune calibrate`.",
+    )
+    checks = [*run_checks(), calibration]
     for check in checks:
         mark = click.style("yes", fg="green") if check.works else click.style("no ", fg="yellow")
         click.echo(f"{mark}  {check.subject:<12}{printable(check.finding)}")

@@ -84,15 +84,21 @@ def platform_for(name: str) -> "Platform":
 
 
 def experiment_for(emulate: str | None) -> "Experiment":
-    """For --emulate, whose limits it states."""
-    from sgxtune.profiler.experiment import LEFT_OUT, Experiment
+    """For --emulate."""
+    from sgxtune.profiler.experiment import UNCHANGED
 
     if not emulate:
-        return Experiment()
+        return UNCHANGED
     platform = platform_for(emulate)
+    return experiment_on(_here(), platform)
+
+
+def experiment_on(native: "Platform", platform: "Platform") -> "Experiment":
+    """Pads `native` up to `platform`, and states the limits of that."""
+    from sgxtune.profiler.experiment import LEFT_OUT, Experiment
+
     costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
     say(f"sgxtune: emulating {platform.name} ({costs}); {LEFT_OUT}")
-    native = _here()
     if not native.mode:
         return Experiment(emulate=platform)
     below = [
@@ -103,7 +109,7 @@ def experiment_for(emulate: str | None) -> "Experiment":
     if below:
         say(
             f"sgxtune: padding only adds time, so this machine's slower {' and '.join(below)} "
-            f"will stay as measured ({native.mode})"
+            "will not be padded"
         )
     return Experiment(emulate=platform, native_ocall_share=native.ocall_ns / native.ecall_ns)
 

@@ -63,6 +63,7 @@ def command(
     from sgxtune.edl.reader import read_interface
     from sgxtune.profiler.launch import Target
     from sgxtune.profiler.record import add_names, record
+    from sgxtune.tuner.calibration.here import cached
 
     interfaces = [read_interface(edl, search) for edl in edls]
     manifest, outcome = record(
@@ -71,6 +72,7 @@ def command(
         force=force,
         max_bytes=max_size,
         experiment=experiment_for(emulate),
+        calibration=cached(),
         say=say,
     )
     if manifest.why_empty:

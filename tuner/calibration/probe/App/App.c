@@ -1,6 +1,8 @@
 /* Prints samples as `NAME NANOSECONDS`. Each round takes some of every figure, so that a slow
  * spell of the machine touches all alike. */
+#define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,9 +19,12 @@
 enum { ROUNDS = 9, BATCHES = 15, CALLS = 100, WAKES = 4, PAUSES = 2000, COPY_BYTES = 1 << 16 };
 /* For one figure in one round. A worker without a core makes every call a thousand times slower. */
 #define PATIENCE_NS 30e6
+/* More than the default, or a slow wake-up would fall back and go uncounted. */
+#define RETRIES 100000
 
 static sgx_enclave_id_t enclave;
 static pthread_t caller;
+static cpu_set_t usable_cpus;
 static atomic_bool fell_back, worker_idle;
 
 static void check(sgx_status_t status, const char *what)
@@ -142,19 +147,34 @@ static bool wait_until_asleep(void)
     return worker_idle;
 }
 
+/* Linux tends to wake a thread on its waker's core, where a worker and its caller would take
+ * turns. So the SDK's threads inherit every core but one, and the caller then moves to that. */
+static void create_apart(const sgx_uswitchless_config_t *config)
+{
+    cpu_set_t own, others = usable_cpus;
+    int cpu = sched_getcpu();
+    CPU_ZERO(&own);
+    CPU_SET(cpu, &own);
+    CPU_CLR(cpu, &others);
+    const void *features[MAX_EX_FEATURES_COUNT] = {0};
+    features[SGX_CREATE_ENCLAVE_EX_SWITCHLESS_BIT_IDX] = config;
+    sched_setaffinity(0, sizeof others, &others);
+    check(sgx_create_enclave_ex("small.signed.so", 1, NULL, NULL, &enclave, NULL,
+                                SGX_CREATE_ENCLAVE_EX_SWITCHLESS, features),
+          "creating the enclave with a worker");
+    sched_setaffinity(0, sizeof own, &own);
+}
+
 /* One pool at a time: two cores cannot run a caller and both. A fallback spoils its sample. */
 static void measure_pool(bool trusted)
 {
     sgx_uswitchless_config_t config = SGX_USWITCHLESS_CONFIG_INITIALIZER;
     config.num_tworkers = trusted;
     config.num_uworkers = !trusted;
+    config.retries_before_fallback = RETRIES;
     config.callback_func[SGX_USWITCHLESS_WORKER_EVENT_IDLE] = on_worker_event;
     config.callback_func[SGX_USWITCHLESS_WORKER_EVENT_MISS] = on_worker_event;
-    const void *features[MAX_EX_FEATURES_COUNT] = {0};
-    features[SGX_CREATE_ENCLAVE_EX_SWITCHLESS_BIT_IDX] = &config;
-    check(sgx_create_enclave_ex("small.signed.so", 1, NULL, NULL, &enclave, NULL,
-                                SGX_CREATE_ENCLAVE_EX_SWITCHLESS, features),
-          "creating the enclave with a worker");
+    create_apart(&config);
 
     double (*time_calls)(bool, int) = trusted ? time_ecalls : time_ocalls;
     time_calls(true, 1);
@@ -172,12 +192,14 @@ static void measure_pool(bool trusted)
             sample(trusted ? "ecall_wake" : "ocall_wake", call_ns);
     }
     destroy();
+    sched_setaffinity(0, sizeof usable_cpus, &usable_cpus);
 }
 
 int main(int argc, char **argv)
 {
     bool with_workers = argc > 1 && strcmp(argv[1], "--workers") == 0;
     caller = pthread_self();
+    sched_getaffinity(0, sizeof usable_cpus, &usable_cpus);
     for (int round = 0; round < ROUNDS; round++) {
         measure_ordinary();
         if (with_workers) {
