@@ -3,7 +3,6 @@
 import math
 import random
 import re
-import statistics
 import subprocess
 import tempfile
 import time
@@ -132,14 +131,16 @@ class _Micro:
 
     def switchless_wins(self, workload: Workload, count: int) -> bool:
         ordinary, switchless = self._ordinary, self._switchless[workload.kind]
-        ratios = []
+        wins = []
         for pair in range(_PAIRS):
             order = (switchless, ordinary) if pair % 2 else (ordinary, switchless)
             times_ns = {project: self._time(project, workload, count) for project in order}
             if math.isinf(times_ns[switchless]):
                 return False
-            ratios.append(times_ns[switchless] / times_ns[ordinary])
-        return statistics.median(ratios) < 1 - _LEAST_GAIN
+            wins.append(times_ns[switchless] < (1 - _LEAST_GAIN) * times_ns[ordinary])
+            if wins.count(wins[-1]) > _PAIRS / 2:  # the rest cannot change the majority
+                break
+        return wins[-1]
 
     def _time(self, project: Path, workload: Workload, count: int) -> float:
         """Per call. Infinite for a switchless run too slow to wait for."""

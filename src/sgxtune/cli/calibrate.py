@@ -90,6 +90,8 @@ def _with_threshold(shop: "Workshop", platform: "Platform", experiment: "Experim
         observations = sweep(
             shop, platform, experiment, chosen, lambda: bar.update(task, advance=1, refresh=True)
         )
+    if len(observations) < len(chosen):
+        say(f"sgxtune: time ran out after {len(observations)} of {len(chosen)} workloads")
     return replace(platform, learned=learn(observations, say))
 
 
