@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import math
 import os
+import resource
 import signal
 import subprocess
 import tempfile
@@ -37,6 +38,8 @@ class Target:
     stdout: IO[bytes] | int | None = None
     stderr: IO[bytes] | int | None = None
     timeout_s: float | None = None  # after which it is killed, with its descendants
+    # Nothing of it outlives the command, and a signal to us ends it as a KeyboardInterrupt.
+    disposable: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Outcome:
     signal: int | None
     timed_out: bool
     left_running: bool  # we were told to stop waiting for its descendants
+    wall_ns: int = 0  # of the command itself
+    cpu_ns: int = 0  # with its descendants
 
 
 def interposer_library() -> Path:
@@ -75,28 +80,38 @@ def run(
     started: Callable[[], None] = lambda: None,
 ) -> Outcome:
     """Must be called from the main thread, which alone can handle signals."""
-    with _adopting_orphans() as descendants, _Signals() as signals:
+    with _adopting_orphans() as descendants, _Signals(target.disposable) as signals:
+        cpu_ns, began_ns = _children_cpu_ns(), time.monotonic_ns()
         process = _start(target)
         signals.forward_to(process)
         started()
         deadline = time.monotonic() + (math.inf if target.timeout_s is None else target.timeout_s)
         timed_out = not _wait(process, deadline, descendants)
+        wall_ns = time.monotonic_ns() - began_ns
         process.kill()  # if it still runs
         code = process.wait()
-        signals.received = False
+        signals.received &= target.disposable
         complain_at = time.monotonic() + _PATIENCE_S
-        while descendants() and not signals.received and not timed_out:
+        while descendants() and not (signals.received or timed_out or target.disposable):
             if time.monotonic() > complain_at:
                 say("The command has ended; waiting for the processes it left. Ctrl-C stops.")
                 complain_at = math.inf
             time.sleep(_POLL_S)
             timed_out = time.monotonic() > deadline
-        while timed_out and (left := descendants()):
+        while (timed_out or target.disposable) and (left := descendants()):
             for each in left:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     each.kill()
+        if target.disposable and signals.received:
+            raise KeyboardInterrupt
         killer = -code if code < 0 else None
-        return Outcome(128 + killer if killer else code, killer, timed_out, bool(descendants()))
+        status, cpu_ns = 128 + killer if killer else code, _children_cpu_ns() - cpu_ns
+        return Outcome(status, killer, timed_out, bool(descendants()), wall_ns, cpu_ns)
+
+
+def _children_cpu_ns() -> int:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return round((usage.ru_utime + usage.ru_stime) * 1e9)
 
 
 def _wait(process: "subprocess.Popen[bytes]", deadline: float, descendants: "_Descendants") -> bool:
@@ -170,7 +185,8 @@ class _Signals:
     FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
     OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
-    def __init__(self) -> None:
+    def __init__(self, kills: bool) -> None:
+        self._kills = kills
         self.process: subprocess.Popen[bytes] | None = None
         self.received = False
         self._early: list[int] = []
@@ -196,6 +212,7 @@ class _Signals:
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         self.received = True
+        number = signal.SIGKILL if self._kills else number
         if not self.process:
             self._early.append(number)
         elif not (number in self.FROM_TERMINAL and _in_foreground()):

@@ -13,6 +13,7 @@ from tomlkit.items import Array
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import Location, SgxtuneError
 from sgxtune.files import write_atomically
+from sgxtune.profiler.experiment import Affinity
 from sgxtune.settings import Settings
 
 VERSION = 1
@@ -30,6 +31,7 @@ class Switchless:
     untrusted_workers: WorkerCount | None = None
     retries_before_fallback: Retries | None = None  # None: the SDK's default
     retries_before_sleep: Retries | None = None
+    affinity: Affinity = "none"
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,10 @@ class Planner:
         self._root = path.parent.resolve(strict=True)
         old = existing_plan(path)
         self._image = _choose_image(traces[0].manifest, enclave, old)
+        self.enclave = self._image.name
         self._plan = old.plan if old else self._new_plan()
+        if len(traces[0].manifest.images) > 1 and self._image.path and not self._plan.enclave:
+            self._plan = replace(self._plan, enclave=Path(self._image.path).name)
         search = SearchPath(tuple(map(Path, self._plan.search_path)), self._root)
         interface = read_interface(Path(self._plan.edl), search)
         for trace in traces:
@@ -52,6 +55,11 @@ class Planner:
         return _plan_for(self._root, _find_edl(self._root, self._image), ())
 
     def write(self, analysis: Analysis) -> Plan:
+        plan = self.plan(analysis)
+        write_plan(self._path, plan)
+        return plan
+
+    def plan(self, analysis: Analysis) -> Plan:
         enclave = next(each for each in analysis.enclaves if each.name == self._image.name)
         calls = [call for call in analysis.calls if call.enclave == enclave.name]
         switchless = replace(
@@ -62,9 +70,22 @@ class Planner:
             retries_before_fallback=_unless_default(enclave.retries_before_fallback),
             retries_before_sleep=_unless_default(enclave.retries_before_sleep),
         )
-        plan = replace(self._plan, switchless=switchless)
-        write_plan(self._path, plan)
-        return plan
+        return replace(self._plan, switchless=switchless)
+
+
+def plan_to_start_from(path: Path, edl: Path, search: SearchPath) -> Plan:
+    """The plan at `path` if there is one, or else one that changes nothing."""
+    root, old = path.parent.resolve(strict=True), existing_plan(path)
+    if old and (root / old.plan.edl).resolve() != edl.resolve():
+        message = f"this plan is for {old.plan.edl}, not {edl}"
+        raise SgxtuneError(message, "Give each EDL a plan of its own.", old.locate("edl"))
+    if old and not search.folders:
+        return old.plan
+    plan = _plan_for(root, edl, tuple(map(str, search.folders)))
+    if not edl.resolve().is_relative_to(root):
+        remedy = "Write the plan in the project's root folder."
+        raise SgxtuneError(f"{edl} is outside the plan's folder, {root}", remedy)
+    return replace(old.plan, search_path=plan.search_path) if old else plan
 
 
 def _unless_default(retries: int) -> int | None:

@@ -33,4 +33,5 @@ def worker_settings(file: PlanFile, interface: Interface | None = None) -> Worke
         count("untrusted_workers", wanted.untrusted_workers, interface.ocalls),
         wanted.retries_before_fallback,
         wanted.retries_before_sleep,
+        wanted.affinity,
     )

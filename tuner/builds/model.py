@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sgxtune.profiler.experiment import Affinity
+
 # A file of the project as it is without sgxtune's patch, by its name from the root.
 Reader = Callable[[str], bytes | None]
 
@@ -16,6 +18,7 @@ class WorkerSettings:
     untrusted_workers: int
     retries_before_fallback: int | None = None
     retries_before_sleep: int | None = None
+    affinity: Affinity = "none"
 
 
 @dataclass(frozen=True)

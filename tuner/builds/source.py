@@ -23,7 +23,9 @@ def render_source(workers: WorkerSettings, enclaves: Sequence[str] = ()) -> byte
     )
     environment.filters["c_string"] = _c_string
     template = resources.files("sgxtune.tuner.builds") / "templates/switchless.c.j2"
-    values = {"workers": workers, "enclaves": enclaves}
+    # The interposer's own, so that `tune` measures what is then built.
+    pinning = (resources.files("sgxtune.interposer") / "pinning.h").read_text("utf-8")
+    values = {"workers": workers, "enclaves": enclaves, "pinning": pinning}
     return environment.from_string(template.read_text("utf-8")).render(values).encode()
 
 

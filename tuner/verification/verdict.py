@@ -7,6 +7,7 @@ from sgxtune.analyzer.summary import summarise
 from sgxtune.edl.model import Interface
 from sgxtune.edl.reader import read_interface
 from sgxtune.errors import SgxtuneError, did_you_mean
+from sgxtune.profiler.experiment import UNCHANGED, Experiment
 from sgxtune.profiler.launch import Target
 from sgxtune.profiler.manifest import write_manifest
 from sgxtune.profiler.record import record
@@ -46,12 +47,13 @@ def verify(
     min_share: float,
     baseline: Path | None = None,
     force: bool = False,
+    experiment: Experiment = UNCHANGED,
     say: Callable[[str], None] = lambda message: None,
 ) -> Verification:
     """Leaves the trace in `folder`. Bad input is refused before the command runs."""
     interface = planned_interface(file)
     before = summarise([Trace(baseline)]) if baseline else None
-    manifest, outcome = record(target, folder, force=force, say=say)
+    manifest, outcome = record(target, folder, force=force, experiment=experiment, say=say)
     write_manifest(folder, named_where_possible(file, interface, manifest))
     killed_after_s = target.timeout_s if outcome.timed_out else None
     summary = summarise([Trace(folder)])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from sgxtune.cli.options import PATH, say
+from sgxtune.cli.options import PATH, emulate_option, experiment_for, say
 
 _STDERR = 2
 
@@ -43,6 +43,7 @@ def _number(context: click.Context, option: click.Parameter, value: float) -> fl
     metavar="TRACE",
     help="A trace from before the patch: only error statuses that it lacks are failures.",
 )
+@emulate_option
 @click.option("-o", "--output", type=PATH, metavar="TRACE", help="Keep the trace in this folder.")
 @click.option("--force", is_flag=True, help="Replace TRACE if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -52,6 +53,7 @@ def command(
     min_share: float,
     timeout: float,
     baseline: Path | None,
+    emulate: str | None,
     output: Path | None,
     force: bool,
     as_json: bool,
@@ -78,6 +80,7 @@ def command(
             min_share=min_share / 100,
             baseline=baseline,
             force=force,
+            experiment=experiment_for(emulate),
             say=say,
         )
     if as_json:

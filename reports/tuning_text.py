@@ -1,0 +1,92 @@
+"""A tuning, for the terminal and for scripts."""
+
+import json
+import shlex
+from dataclasses import asdict
+
+from rich.console import Console
+
+from sgxtune.profiler.experiment import LEFT_OUT
+from sgxtune.reports.terminal import plain, print_table, table
+from sgxtune.text import counted, duration, figure, percent
+from sgxtune.tuner.plan import Switchless
+from sgxtune.tuner.tuning.findings import Confirmation, Trial, Tuning
+from sgxtune.tuner.tuning.pairs import Speedup
+
+VERSION = 1
+
+
+def tuning_json(tuning: Tuning) -> str:
+    return json.dumps({"version": VERSION, **asdict(tuning)}, indent=2)
+
+
+def setting_text(setting: Switchless) -> str:
+    if not setting.calls:
+        return "ordinary calls"
+    workers = f"{setting.trusted_workers} trusted, {setting.untrusted_workers} untrusted"
+    parts = [", ".join(setting.calls), workers]
+    if setting.retries_before_fallback:
+        parts.append(f"fallback after {setting.retries_before_fallback:,}")
+    if setting.retries_before_sleep:
+        parts.append(f"sleep after {setting.retries_before_sleep:,}")
+    return "; ".join(parts if setting.affinity == "none" else [*parts, setting.affinity])
+
+
+def trial_text(trial: Trial) -> str:
+    if trial.reason or not trial.speedup:
+        return f"Rejected  {setting_text(trial.setting)}: {trial.reason}"
+    label = "Better" if trial.fate == "better" else "No better"
+    return f"{label:<9} {trial.speedup.estimate:.2f}x  {setting_text(trial.setting)}"
+
+
+def speedup_text(gain: Speedup) -> str:
+    interval = f"95% interval {gain.low:.2f} to {gain.high:.2f}, " if gain.low else ""
+    return f"{gain.estimate:.2f} times as fast ({interval}{counted(gain.pairs, 'pair')})"
+
+
+def print_tuning(out: Console, tuning: Tuning) -> None:
+    label = "Emulated" if tuning.emulated else "Measured"
+    where = f"{tuning.mode} mode, {counted(tuning.cores, 'core')}"
+    ending = "" if tuning.exhausted else ", until the budget ran out"
+    for name, text in (
+        ("Command", shlex.join(tuning.command)),
+        (label, f"{tuning.emulated} in {where}; {LEFT_OUT}" if tuning.emulated else where),
+        ("Predicted", f"{tuning.predicted_speedup:.2f}x with {setting_text(tuning.predicted)}"),
+        ("Tried", counted(len(tuning.trials), "setting") + ending),
+        *([("Best", setting_text(tuning.confirmation.setting))] if tuning.confirmation else []),
+    ):
+        out.print(plain(f"{name:<10}", "bold") + plain(text))
+    if tuning.confirmation:
+        out.print()
+        headers = (f"{label}, median", ">Before", ">After")
+        print_table(out, table(headers, before_and_after(tuning, tuning.confirmation)))
+    out.print()
+    for trial in tuning.trials:
+        if trial.reason:
+            out.print(plain(trial_text(trial)))
+    for warning in tuning.warnings:
+        out.print(plain("Warning: ", "bold yellow") + plain(warning))
+    out.print(plain(conclusion(tuning), "bold"))
+
+
+def before_and_after(tuning: Tuning, found: Confirmation) -> list[tuple[str, ...]]:
+    sides, label = (found.before, found.after), tuning.objective.label
+    return [
+        *([(label, *(figure(side.figure) for side in sides))] if label else []),
+        ("Wall time", *(duration(side.wall_ns) for side in sides)),
+        ("CPU time", *(duration(side.cpu_ns) for side in sides)),
+    ]
+
+
+def conclusion(tuning: Tuning) -> str:
+    if found := tuning.confirmation:
+        result = f"{speedup_text(found.speedup)}, with {found.cpu_ratio:.2f} times the CPU"
+        if tuning.conclusion == "accepted":
+            return f"Accepted: {result}."
+        wanted = f"a sure gain of {percent(tuning.min_gain)} within the CPU budget"
+        return f"Change nothing: on fresh runs the best was {result}. That is not {wanted}."
+    return {
+        "no-candidate": "Change nothing: no call is both safe and frequent enough to gain.",
+        "no-gain": "Change nothing: no setting was faster.",
+        "out-of-time": "Change nothing: the budget ended before a gain was proved. Raise --budget.",
+    }[tuning.conclusion]

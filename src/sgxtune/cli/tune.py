@@ -1,0 +1,144 @@
+"""`sgxtune tune`: find the best plan by measuring, and prove it."""
+
+import math
+import signal
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from sgxtune.cli.options import (
+    PATH,
+    WRAPS_COMMAND,
+    edl_search_options,
+    emulate_option,
+    experiment_for,
+    say,
+)
+from sgxtune.edl.search import SearchPath
+from sgxtune.text import counted
+
+INTERRUPTED = 128 + signal.SIGINT
+
+
+def _amount(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        value = float(text.removesuffix("%" if option.metavar == "PERCENT" else "s"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise click.BadParameter("write a number of 0 or more")
+    return value
+
+
+@click.command(
+    "tune",
+    context_settings=WRAPS_COMMAND,
+    epilog="Example: sgxtune tune --edl Enclave/Enclave.edl --build make -o sgxtune.toml "
+    "--emulate xeon-e-2186g -- ./app",
+)
+@click.option("--edl", type=PATH, metavar="FILE", required=True, help="The enclave's EDL.")
+@click.option("--build", metavar="CMD", required=True, help="The shell command that builds it.")
+@click.option(
+    "-o", "--output", type=PATH, metavar="PLAN", required=True, help="Write or update this plan."
+)
+@edl_search_options
+@emulate_option
+@click.option(
+    "--budget",
+    metavar="SECONDS",
+    default="300",
+    show_default=True,
+    callback=_amount,
+    help="For all of it, builds included.",
+)
+@click.option(
+    "--min-gain",
+    metavar="PERCENT",
+    default="5",
+    show_default=True,
+    callback=_amount,
+    help="Change nothing for less than this.",
+)
+@click.option(
+    "--cpu-budget",
+    metavar="PERCENT",
+    callback=_amount,
+    help="How much more CPU time than the unpatched program a plan may take.",
+)
+@click.option("--maximize", metavar="TEXT", help="Raise the number printed beside this text.")
+@click.option("--minimize", metavar="TEXT", help="Lower it. Default: lower the wall time.")
+@click.option(
+    "--check",
+    metavar="CMD",
+    help="A shell command that reads a run's stdout and exits with 0 if it is right. "
+    "Default: stdout must not change.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.argument("words", metavar="-- CMD...", nargs=-1, required=True)
+def command(
+    edl: Path,
+    build: str,
+    output: Path,
+    search: SearchPath,
+    emulate: str | None,
+    budget: float,
+    min_gain: float,
+    cpu_budget: float | None,
+    maximize: str | None,
+    minimize: str | None,
+    check: str | None,
+    as_json: bool,
+    words: tuple[str, ...],
+) -> None:
+    """Find the fastest plan by building and measuring, in a scratch copy.
+
+    Writes only the plan. If nothing is proved faster, the plan changes nothing.
+    """
+    import tempfile
+
+    from sgxtune.reports.progress import budget_bar
+    from sgxtune.reports.terminal import console
+    from sgxtune.reports.tuning_text import print_tuning, tuning_json
+    from sgxtune.tuner.calibration.here import here
+    from sgxtune.tuner.plan import write_plan
+    from sgxtune.tuner.recommend import plan_to_start_from
+    from sgxtune.tuner.tuning.bench import Job
+    from sgxtune.tuner.tuning.objective import Objective
+    from sgxtune.tuner.tuning.search import Goal
+    from sgxtune.tuner.tuning.session import tune
+
+    if maximize and minimize:
+        raise click.UsageError("--maximize and --minimize exclude each other.")
+    objective = Objective(maximize or minimize, bool(maximize))
+    plan = plan_to_start_from(output, edl, search)
+    cpu_ratio = None if cpu_budget is None else 1 + cpu_budget / 100
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the scratch copy goes too
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        experiment, machine = experiment_for(emulate), here(say)
+        job = Job(output, plan, build, words, Path.cwd(), _stdin(), experiment, objective, check)
+        goal = Goal(objective, time.monotonic() + budget, min_gain / 100, cpu_ratio)
+        with tempfile.TemporaryDirectory(prefix="sgxtune-") as folder, budget_bar(budget) as bar:
+            tuning, plan = tune(job, goal, machine, Path(folder).resolve(), bar)
+    except KeyboardInterrupt:
+        say("Interrupted. Nothing was changed.")
+        sys.exit(INTERRUPTED)
+    write_plan(output, plan)
+    if as_json:
+        click.echo(tuning_json(tuning))
+    else:
+        print_tuning(console(), tuning)
+    say(f"Wrote {output}, with {counted(len(plan.switchless.calls), 'switchless call')}.")
+
+
+def _stdin() -> Path | None:
+    """Only a file can be read again for each run."""
+    path = Path("/dev/stdin")
+    if path.is_fifo():
+        say("sgxtune: the command's stdin will be empty. To give it input, redirect from a file.")
+    return Path("/proc/self/fd/0") if path.is_file() else None

@@ -1,0 +1,149 @@
+"""`sgxtune tune` on a program whose figure is not a time: it says who served its calls."""
+
+import json
+import shutil
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from support import SGXTUNE, TIMEOUT_S, make, run, sgxtune, write_project
+
+from sgxtune.tuner.plan import read_plan
+
+EDL = """enclave {
+    trusted { public void drive(void); };
+    untrusted { void ocall_note(void); void ocall_count(void); };
+};"""
+ENCLAVE = """#include "Enclave_t.h"
+void drive(void)
+{
+    for (int i = 0; i < 150; i++)
+        ocall_note(), ocall_count();
+}
+"""
+APP = """#define _GNU_SOURCE
+#include <sched.h>
+#include <unistd.h>
+#include "Enclave_u.h"
+#include "host.h"
+
+static __thread int is_main, counted;
+static int score = 1;
+
+void ocall_note(void)
+{
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    if (!is_main)
+        score = CPU_COUNT(&cpus) == 1 ? 4 : 2;
+}
+
+void ocall_count(void)
+{
+    counted++;
+}
+
+int main(int argc, char **argv)
+{
+    sgx_enclave_id_t eid;
+    (void)argc, is_main = 1;
+    require(access("left", F_OK) && fopen("left", "w"), "an earlier run's file is here");
+    check(sgx_create_enclave(enclave_path(argv[0]), 1, NULL, NULL, &eid, NULL), "creation");
+    check(drive(eid), "drive");
+    check(sgx_destroy_enclave(eid), "destruction");
+    printf("counted %d after %d\\nscore %d\\n", counted, getchar(), score);
+}
+"""
+TUNE = ("tune", "--edl", "Enclave/Enclave.edl", "-o", "sgxtune.toml")
+on_emulator = pytest.mark.parametrize("sdk", ["emulator"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def built(sdk, tmp_path_factory):
+    folder = write_project(tmp_path_factory.mktemp("tune") / "p", edl=EDL, enclave=ENCLAVE, app=APP)
+    make(sdk, folder)
+    return folder
+
+
+@pytest.fixture
+def project(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "my project")
+
+
+def snapshot(folder):
+    files = (p for p in folder.rglob("*") if p.is_file() and p.name != "sgxtune.toml")
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+@pytest.mark.skipif(len(psutil.Process().cpu_affinity()) < 2, reason="a worker needs a core")
+def test_the_tuned_plan_is_safe_pinned_and_the_only_change(sdk, project):
+    (project / "sgxtune.toml").write_text('edl = "Enclave/Enclave.edl" # mine\n')
+    before = snapshot(project)
+    options = ("--build", "make CFLAGS=-Werror", "--maximize", "score", "--json")
+    done = sgxtune(
+        sdk, project, *TUNE, *options, "--emulate", "xeon-e-2186g", "--", project / "app"
+    )
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert (result["conclusion"], result["mode"]) == ("accepted", sdk.mode)
+    assert result["confirmation"]["speedup"]["estimate"] == 4
+    wrong = [t["setting"]["calls"] for t in result["trials"] if t["fate"] == "wrong-output"]
+    assert wrong and all("ocall_count" in calls for calls in wrong)
+    assert read_plan(project / "sgxtune.toml").plan.switchless.calls == ("ocall_note",)
+    assert "# mine" in (project / "sgxtune.toml").read_text()
+    assert snapshot(project) == before
+
+
+@on_emulator
+def test_no_gain_is_a_normal_result_and_stdin_is_read_anew(sdk, project):
+    (project / "input").write_text("A")
+    check = ("--check", "grep -q 'after 65'")
+    words = (*SGXTUNE, *TUNE, "--build", "make", "--minimize", "score", *check, "./app")
+    done = run(sdk, project, "sh", "-c", '"$@" <input', "-", *words)
+    assert done.returncode == 0, done.stderr
+    assert "Change nothing: no setting was faster" in done.stdout
+    assert sgxtune(sdk, project, "apply", "sgxtune.toml", "--check").returncode == 0
+
+
+@on_emulator
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--build", "echo oops; false", "./app"], "failed with status 1:\noops"),
+        (["--build", "true", "./app"], "--build does not carry the patch"),
+        (["--build", "true", "sh", "-c", "./app; echo $$"], "pass --check"),
+        (["--build", "true", "true"], "made no ECALL"),
+        (["--build", "true", "--maximize", "speed", "./app"], "no positive number"),
+        (["--build", "true", "--budget", "nan", "./app"], "--budget"),
+        (["--build", "true", "--budget", "1", "sleep", "60"], "raise --budget"),
+    ],
+)
+def test_what_cannot_be_tuned_is_an_error_and_writes_no_plan(sdk, project, words, message):
+    done = sgxtune(sdk, project, *TUNE, *words)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not (project / "sgxtune.toml").exists()
+
+
+@on_emulator
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_process_and_no_file(sdk, project, tmp_path, number):
+    (tmp_path / "tmp").mkdir()
+    before, flag = snapshot(project), tmp_path / "started"
+    stubborn = 'trap "" INT TERM; setsid sleep 600 & echo $! >"$0~"; mv "$0~" "$0"; wait'
+    words = (*SGXTUNE, *TUNE, "--build", "true", "sh", "-c", stubborn, flag)
+    tune = subprocess.Popen(
+        words,
+        cwd=project,
+        env=sdk.env | {"TMPDIR": str(tmp_path / "tmp")},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    while not flag.exists() and tune.poll() is None:
+        time.sleep(0.01)
+    tune.send_signal(number)
+    assert tune.wait(TIMEOUT_S) == 130
+    assert not psutil.pid_exists(int(flag.read_text()))
+    assert snapshot(project) == before
+    assert not list((tmp_path / "tmp").iterdir()) and not (project / "sgxtune.toml").exists()

@@ -1,0 +1,57 @@
+import pytest
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.tuner.tuning import scratch as module
+from sgxtune.tuner.tuning.scratch import Scratch
+
+
+@pytest.fixture
+def original(tmp_path):
+    (tmp_path / "my app/src").mkdir(parents=True)
+    (tmp_path / "my app/src/a.c").write_text("a")
+    return tmp_path / "my app"
+
+
+def files(folder):
+    return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_each_state_comes_back_whatever_a_run_wrote(original, tmp_path):
+    scratch = Scratch(original, tmp_path / "scratch")
+    first = scratch.save()
+    (scratch.tree / "app").write_text("built")
+    second = scratch.save()
+    for state, expected in [(first, {}), (second, {"app": "built"})] * 2:
+        (scratch.tree / "src/a.c").write_text("changed in place")
+        (scratch.tree / "logs").mkdir()
+        (scratch.tree / "logs/1").write_text("left")
+        scratch.restore(state)
+        assert files(scratch.tree) == {"src/a.c": "a", **expected}
+    assert files(original) == {"src/a.c": "a"}
+
+
+def test_links_and_paths_into_the_project_lead_into_the_copy(original, tmp_path):
+    (tmp_path / "data").write_text("outside")
+    (original / "absolute").symlink_to(original / "src")
+    (original / "relative").symlink_to("../data")
+    scratch = Scratch(original, tmp_path / "scratch")
+    assert (scratch.tree / "absolute").resolve() == scratch.tree / "src"
+    assert (scratch.tree / "relative").read_text() == "outside"
+    for text in ("{}", "--in={}/x", "make -C '{}' all", "{}:/lib"):
+        assert scratch.moved_text(text.format(original)) == text.format(scratch.tree)
+    for text in (f"{original}-data/x", f"/mnt{original}/x"):
+        assert scratch.moved_text(text) == text
+
+
+def test_a_cmake_build_folder_is_not_copied(original, tmp_path):
+    (original / "build").mkdir()
+    for name in ("CMakeCache.txt", "Makefile"):
+        (original / "build" / name).write_text(str(original))
+    assert files(Scratch(original, tmp_path / "scratch").tree) == {"src/a.c": "a"}
+
+
+def test_a_tree_past_the_limit_is_refused_before_any_copying(original, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "MAX_FILES", 1)
+    with pytest.raises(SgxtuneError, match="too large"):
+        Scratch(original, tmp_path / "scratch")
+    assert not (tmp_path / "scratch").exists()

@@ -1,0 +1,132 @@
+"""The search and its statistics, on a model of a program whose true times are known."""
+
+import math
+import random
+import time
+
+import pytest
+
+from sgxtune.tuner.plan import Switchless
+from sgxtune.tuner.tuning.moves import Space
+from sgxtune.tuner.tuning.objective import Objective
+from sgxtune.tuner.tuning.pairs import speedup
+from sgxtune.tuner.tuning.runs import Fault, Run
+from sgxtune.tuner.tuning.search import Goal, Listener, Search
+
+SPACE = Space({"put": "ecall", "write": "ocall", "clock": "ocall"}, frozenset(), 2)
+
+
+class Model:
+    is_switchless = False
+
+    def __init__(self, cost, noise=0.02, seed=0):
+        self.cost, self.noise, self.random, self.log = cost, noise, random.Random(seed), []
+
+    def build_s(self):
+        return 0
+
+    def run(self, setting, exact=False):
+        self.log.append((setting, exact))
+        cost = self.cost(setting, exact) if setting else 1
+        time_ns = round(1e6 * cost * self.random.lognormvariate(0, self.noise))
+        workers = setting.trusted_workers + setting.untrusted_workers if setting else 0
+        return Run(time_ns, time_ns, time_ns * (1 + workers), 0, b"")
+
+
+def tuned(model, budget_s=1000, **goal):
+    goal = Goal(Objective(), time.monotonic() + budget_s, **goal)
+    search = Search(model, goal, model.run(None), Listener())
+    search.climb(SPACE, SPACE.starts())
+    found = search.confirm()
+    return (found.setting if found and goal.accepts(found) else None), search
+
+
+def by_call(**factors):
+    return lambda setting, exact: math.prod(factors[name] for name in setting.calls)
+
+
+def test_it_finds_the_calls_workers_retries_and_affinity_together():
+    def cost(setting, exact):
+        time = by_call(put=1.5, write=0.6, clock=1.3)(setting, exact)
+        time *= 0.8 if setting.untrusted_workers == 2 else 1
+        time *= 0.8 if setting.retries_before_sleep == 200_000 else 1
+        return time * {"none": 1, "grouping": 1.2, "pairing": 0.8}[setting.affinity]
+
+    assert tuned(Model(cost, noise=0))[0] == Switchless(
+        ("write",), (), 0, 2, None, 200_000, "pairing"
+    )
+
+
+@pytest.mark.parametrize("noise", [0.03, 0.3])
+def test_a_useless_change_is_accepted_less_than_once_in_twenty(noise):
+    models = (Model(lambda setting, exact: 1, noise, seed) for seed in range(200))
+    assert sum(tuned(model)[0] is not None for model in models) <= 10
+
+
+@pytest.mark.parametrize(("min_gain", "accepted"), [(0.05, False), (0.02, True)])
+def test_a_sure_gain_must_reach_the_minimum(min_gain, accepted):
+    setting, _ = tuned(Model(by_call(put=0.965, write=2, clock=2), noise=0), min_gain=min_gain)
+    assert (setting is not None) == accepted
+
+
+def test_a_gain_that_the_real_build_lacks_is_not_accepted():
+    assert tuned(Model(lambda setting, exact: 1 if exact else 0.5))[0] is None
+
+
+def test_each_side_of_a_pair_runs_first_in_turn():
+    model = Model(by_call(put=0.5, write=2, clock=2))
+    tuned(model)
+    patched = [setting is not None for setting, exact in model.log if exact]
+    assert patched[:8] == [True, False, False, True] * 2
+
+
+@pytest.mark.parametrize("only_when_exact", [False, True])
+def test_a_call_that_goes_wrong_is_reported_and_left_out(only_when_exact):
+    def cost(setting, exact):
+        if "clock" in setting.calls and exact >= only_when_exact:
+            raise Fault("wrong-output", "it differs", setting)
+        return by_call(put=0.5, write=0.9, clock=0.9)(setting, exact)
+
+    setting, search = tuned(Model(cost))
+    assert "put" in setting.calls and "clock" not in setting.calls
+    assert "it differs" in [trial.reason for trial in search.trials]
+
+
+def test_the_cpu_budget_turns_down_a_faster_but_dearer_setting():
+    cost = by_call(put=0.9, write=0.6, clock=1.1)
+    assert tuned(Model(cost))[0].calls == ("put", "write")
+    assert tuned(Model(cost), cpu_ratio=1.4)[0].calls == ("write",)
+
+
+def test_without_time_to_confirm_nothing_is_accepted():
+    setting, search = tuned(Model(lambda setting, exact: 0.1), budget_s=0)
+    assert (setting, search.exhausted) == (None, False)
+
+
+def test_the_interval_is_wilcoxons():
+    ratios = [2**each for each in range(1, 7)]
+    assert speedup(ratios[:5]).low is None
+    assert (speedup(ratios).low, speedup(ratios).high) == (2, 64)
+    assert speedup(ratios).estimate == pytest.approx(2**3.5)
+
+
+def test_the_interval_covers_the_truth_95_times_in_100():
+    source = random.Random(1)
+    results = [
+        speedup([1.3 * source.lognormvariate(0, 0.2) for _ in range(12)]) for _ in range(2000)
+    ]
+    assert 0.94 < sum(each.low < 1.3 < each.high for each in results) / len(results) < 0.975
+
+
+@pytest.mark.parametrize(
+    ("output", "value"),
+    [
+        ("ops/s (p50) 3\nops/s (p50): 1,234.5 in 2 s\r\n", 1234.5),
+        ("run 2: 1.5e3 ops/s (p50)\n", 1500),
+        ("ops/s (p50) nan", None),
+        ("ops/s (p50) -4", None),
+        ("nothing 12", None),
+    ],
+)
+def test_the_figure_is_the_last_one_beside_its_label(output, value):
+    assert Objective("ops/s (p50)").figure(output) == value

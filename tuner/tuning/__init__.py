@@ -1,0 +1,1 @@
+"""Searches for the best plan by measuring, in a scratch copy of the project."""

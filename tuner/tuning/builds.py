@@ -1,0 +1,126 @@
+"""Builds the project with a candidate's patch, or finds a build that can stand in for it."""
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sgxtune.edl.reader import read_interface
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler import launch
+from sgxtune.profiler.experiment import Experiment, WorkerOverride
+from sgxtune.tuner.patch import carry_out, prepare, prepare_revert
+from sgxtune.tuner.plan import Plan, PlanFile, Switchless, read_plan, write_plan
+from sgxtune.tuner.tuning.scratch import Scratch
+
+_SHOWN_LINES = 20
+
+
+class BuildError(SgxtuneError):
+    pass
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A saved build, and how it is changed at load time."""
+
+    state: Path
+    experiment: Experiment
+
+
+class Builder:
+    def __init__(
+        self,
+        scratch: Scratch,
+        plan_path: Path,
+        plan: Plan,
+        build: launch.Target,
+        experiment: Experiment,
+    ) -> None:
+        self._scratch, self._build, self._experiment = scratch, build, experiment
+        self.plan_path = scratch.moved(plan_path)
+        folders = (scratch.moved((plan_path.parent / each).resolve()) for each in plan.search_path)
+        self._plan = replace(plan, search_path=tuple(map(str, folders)))
+        self._states: dict[Switchless, Path] = {}
+        self.longest_s = 0.0
+        self.warnings: tuple[str, ...] = ()  # of the last patch
+
+        file = self._write_plan(plan.switchless)
+        carry_out(file.root, prepare_revert(file))
+        self.interface = read_interface(Path(plan.edl), file.search)
+        self.baseline = Variant(self._run_build(), experiment)
+
+    def exact(self, setting: Switchless) -> Variant:
+        """Just what `apply` and the build would give the user."""
+        if setting not in self._states:
+            self._scratch.restore(self.baseline.state)
+            file = self._write_plan(setting)
+            patch = prepare(file)
+            if patch.remaining:
+                raise SgxtuneError(
+                    "\n".join(["tune needs a build that apply can patch:", *patch.remaining]),
+                    "Take these steps by hand, and compare the builds with `sgxtune run`.",
+                )
+            carry_out(file.root, patch)
+            self.warnings = patch.warnings
+            began = time.monotonic()
+            self._states[setting] = self._run_build()
+            self.longest_s = max(self.longest_s, time.monotonic() - began)
+        return Variant(self._states[setting], self._experiment)
+
+    def quickest(self, setting: Switchless, ecalls: Sequence[str], most_workers: int) -> Variant:
+        """Only OCALLs need a build: ECALLs are routed, and workers replaced, at load time."""
+        if setting in self._states or not setting.calls:
+            return self.exact(setting)
+        built = next((each for each in self._states if self._can_play(each, setting)), None)
+        if not built:
+            calls = tuple(sorted({*setting.calls, *ecalls}))
+            workers = max(setting.trusted_workers or 0, most_workers if ecalls else 0)
+            built = replace(setting, calls=calls, trusted_workers=workers, affinity="none")
+        direct = set(built.calls) - set(setting.calls)
+        experiment = replace(
+            self._experiment,
+            workers=WorkerOverride(
+                setting.trusted_workers or 0,
+                setting.untrusted_workers or 0,
+                setting.retries_before_fallback or 0,
+                setting.retries_before_sleep or 0,
+                setting.affinity,
+            ),
+            direct_ecalls=frozenset(
+                index for index, call in enumerate(self.interface.ecalls) if call.name in direct
+            ),
+        )
+        return Variant(self.exact(built).state, experiment)
+
+    def _can_play(self, built: Switchless, setting: Switchless) -> bool:
+        ocalls = {call.name for call in self.interface.ocalls}
+        return (
+            set(setting.calls) <= set(built.calls)
+            and not ocalls & set(built.calls) - set(setting.calls)
+            and (setting.trusted_workers or 0) <= (built.trusted_workers or 0)  # each has a TCS
+            and built.affinity == "none"
+        )
+
+    def _write_plan(self, setting: Switchless) -> PlanFile:
+        self.plan_path.unlink(missing_ok=True)  # a link would lead out of the copy
+        write_plan(self.plan_path, replace(self._plan, switchless=setting))
+        return read_plan(self.plan_path)
+
+    def _run_build(self) -> Path:
+        log = self._scratch.folder / "build.log"
+        with log.open("wb") as file:
+            target = replace(
+                self._build, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.STDOUT
+            )
+            status = launch.run(target).exit_status
+        if status:
+            lines = os.fsdecode(log.read_bytes()).splitlines()[-_SHOWN_LINES:]
+            raise BuildError(
+                "\n".join([f"the build failed with status {status}:", *lines]),
+                f"--build runs in a copy of {self._scratch.original}, which must hold all that it "
+                "needs. CMake's build folders are not copied, so it must configure them too.",
+            )
+        return self._scratch.save()

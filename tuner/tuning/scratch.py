@@ -1,0 +1,107 @@
+"""A copy of the project, in one place, that can be put back to any of its saved states.
+
+Builds bake their folder's path into binaries, so every state is built and run in the same one.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.format import THREAD_FILE
+
+MAX_BYTES = 4 << 30
+MAX_FILES = 200_000
+_CMAKE_OUTPUT = {"CMakeCache.txt", "CMakeFiles", "Makefile", "build.ninja"}
+
+
+class Scratch:
+    def __init__(self, original: Path, folder: Path) -> None:
+        self.original, self.folder = original, folder
+        self.tree = folder / "work" / original.name
+        self._states: list[Path] = []
+        self._copy_original()
+
+    def moved(self, path: Path) -> Path:
+        """Where a resolved path is in the copy. One outside the project stays."""
+        inside = path.is_relative_to(self.original)
+        return self.tree / path.relative_to(self.original) if inside else path
+
+    def moved_text(self, text: str) -> str:
+        """A command or a variable that names the project must reach the copy instead."""
+        whole = rf"(?<![\w.~/]){re.escape(str(self.original))}(?![\w.+~-])"
+        return re.sub(whole, lambda match: str(self.tree), text)
+
+    def save(self) -> Path:
+        state = self.folder / f"state{len(self._states)}"
+        _mirror(self.tree, state, like=self._states[-1] if self._states else None)
+        self._states.append(state)
+        return state
+
+    def restore(self, state: Path) -> None:
+        """Also undoes whatever the last run wrote, so that each run finds the same files."""
+        _mirror(state, self.tree)
+
+    def _copy_original(self) -> None:
+        paths, size = [], 0
+        for path in self._wanted(self.original):
+            paths.append(path)
+            size += path.lstat().st_size
+            if size > MAX_BYTES or len(paths) > MAX_FILES:
+                raise SgxtuneError(
+                    f"{self.original} is too large to copy: over 4 GiB or {MAX_FILES:,} files",
+                    "Run tune in the project's own folder, and keep large data outside it.",
+                )
+        self.tree.mkdir(parents=True)
+        for path in paths:
+            if path.is_symlink():
+                self.moved(path).symlink_to(self.moved(Path(os.path.realpath(path))))
+            elif path.is_dir():
+                self.moved(path).mkdir()
+            elif path.is_file():
+                shutil.copy2(path, self.moved(path))
+
+    def _wanted(self, folder: Path) -> Iterator[Path]:
+        names = {path.name for path in folder.iterdir()}
+        if "manifest.json" in names and any(map(THREAD_FILE.fullmatch, names)):
+            return
+        if "CMakeCache.txt" in names:  # its absolute paths would build in the user's tree
+            names = names - _CMAKE_OUTPUT if "CMakeLists.txt" in names else set()
+        for path in (folder / name for name in names if folder / name != self.folder):
+            yield path
+            if path.is_dir() and not path.is_symlink():
+                yield from self._wanted(path)
+
+
+def _mirror(source: Path, target: Path, like: Path | None = None) -> None:
+    """Copies only what differs. Saved states never change, so they share files with `like`."""
+    target.mkdir(exist_ok=True)
+    wanted = {path.name: _identity(path) for path in source.iterdir()}
+    for path in target.iterdir():
+        found = _identity(path)
+        if found and wanted.get(path.name) == found:
+            if found != "folder":
+                del wanted[path.name]
+        elif found == "folder":
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    for name, identity in wanted.items():
+        if identity == "folder":
+            _mirror(source / name, target / name, like and like / name)
+        elif identity and like and _identity(like / name) == identity:
+            os.link(like / name, target / name, follow_symlinks=False)
+        elif identity:
+            shutil.copy2(source / name, target / name, follow_symlinks=False)
+
+
+def _identity(path: Path) -> object:
+    """None for what cannot be copied, such as a socket."""
+    if path.is_symlink():
+        return path.readlink()
+    if path.is_file():
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_mode
+    return "folder" if path.is_dir() else None

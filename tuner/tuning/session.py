@@ -1,0 +1,111 @@
+"""A whole tuning: profile, predict, search and confirm."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sgxtune.analyzer.analysis import analyze
+from sgxtune.analyzer.findings import Analysis
+from sgxtune.platforms import Platform
+from sgxtune.text import counted
+from sgxtune.tuner.plan import Plan, Switchless
+from sgxtune.tuner.recommend import Planner
+from sgxtune.tuner.tuning.bench import Job, ProjectBench
+from sgxtune.tuner.tuning.findings import Conclusion, Tuning
+from sgxtune.tuner.tuning.moves import Space
+from sgxtune.tuner.tuning.search import Goal, Listener, Search
+
+# Calls that the analyzer turns down for speed alone, on which a measurement has the last word.
+_OPEN_RULES = ("efficient", "no-core", "no-gain", "inefficient")
+_LEAST_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class Forecast:
+    analysis: Analysis
+    plan: Plan
+    space: Space
+
+
+def tune(
+    job: Job,
+    goal: Goal,
+    here: Platform,
+    folder: Path,
+    listener: Listener,
+) -> tuple[Tuning, Plan]:
+    """Writes only in `folder`."""
+    stage = listener.stage
+    stage("Building and running it unpatched")
+    bench = ProjectBench(job, folder, goal.deadline)
+    stage("Profiling")
+    forecast = predict(bench, here)
+    analysis, space = forecast.analysis, forecast.space
+    stage(f"Searching among {counted(len(space.calls), 'call')}")
+    search = Search(bench, goal, bench.reference, listener)
+    search.climb(space, space.starts(forecast.plan.switchless, job.plan.switchless))
+    stage("Confirming on fresh runs")
+    found = search.confirm()
+
+    conclusion: Conclusion
+    # Under `never`, the application's own switchless calls stay as they are.
+    setting = Switchless(never=space.never + bench.own_calls)
+    if found and goal.accepts(found):
+        conclusion, setting = "accepted", found.setting
+    elif found:
+        conclusion = "unconfirmed"
+    elif search.leaders or not search.exhausted:
+        conclusion = "out-of-time"
+        setting = job.plan.switchless if job.plan.switchless.calls else setting
+    else:
+        conclusion = "no-gain" if space.calls else "no-candidate"
+    status = bench.reference.exit_status
+    tuning = Tuning(
+        command=job.command,
+        mode=analysis.mode,
+        emulated=job.experiment.emulate.name if job.experiment.emulate else None,
+        cores=analysis.cores,
+        objective=job.objective,
+        min_gain=goal.min_gain,
+        conclusion=conclusion,
+        setting=setting,
+        predicted=forecast.plan.switchless,
+        predicted_speedup=analysis.run_ns / max(1, analysis.run_ns - analysis.saved_ns),
+        trials=tuple(search.trials),
+        exhausted=search.exhausted,
+        confirmation=found,
+        warnings=(
+            *analysis.warnings,
+            *([f"The command exits with status {status}, unpatched too."] if status else []),
+            *(bench.builder.warnings if conclusion == "accepted" else ()),
+        ),
+    )
+    return tuning, replace(job.plan, enclave=forecast.plan.enclave, switchless=setting)
+
+
+def predict(bench: ProjectBench, here: Platform) -> Forecast:
+    """For the machine as the runs will find it: padded transitions, but its own workers."""
+    trace, padded = bench.profile(), bench.job.experiment.emulate or here
+    platform = replace(
+        here,
+        ecall_ns=max(here.ecall_ns, padded.ecall_ns),
+        ocall_ns=max(here.ocall_ns, padded.ocall_ns),
+    )
+    planner = Planner(bench.builder.plan_path, [trace], None)
+    analysis = analyze([trace], platform, excluded=planner.excluded)
+    calls = {
+        call.name: call.kind
+        for call in sorted(analysis.calls, key=lambda call: -call.transition_share)
+        if call.enclave == planner.enclave
+        and (call.enclave, call.name) not in planner.excluded
+        and call.rule in _OPEN_RULES
+        and (
+            call.transition_share >= _LEAST_SHARE
+            or call.verdict == "switchless"
+            or call.name in bench.own_calls
+        )
+    }
+    never, declared = bench.job.plan.switchless.never, bench.builder.interface.calls
+    kept = frozenset(call.kind for call in declared if call.switchless and call.name in never)
+    space = Space(calls, kept, max(1, min(analysis.callers, analysis.cores)), never)
+    bench.expect(space.of_kind("ecall"), space.most_workers)
+    return Forecast(analysis, planner.plan(analysis), space)
