@@ -1,6 +1,5 @@
 """Patches a CMake build, with a few commands after the one that defines each target."""
 
-import fnmatch
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,9 +54,7 @@ def wire_cmake(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
             if _signs(signing, enclave) or not wiring.has_other_enclaves:
                 _wire_signing(request, signing, enclave, wiring)
 
-    globs = [call.path(word) for call in calls if call.name == "file" for word in call.words[2:]]
-    if any(fnmatch.fnmatchcase(wiring.source, pattern) for pattern in globs):
-        wiring.source = f"sgxtune/{wiring.source}"  # or it could be built into the enclave
+    wiring.avoid([call.path(w) for call in calls if call.name == "file" for w in call.words[2:]])
     for generator in generators:
         _wire_generator(request, generator, wiring)
     for enclave in enclaves:

@@ -1,5 +1,6 @@
 """Insertions into build files, and the verdict of the code that plans them."""
 
+import fnmatch
 import posixpath
 import re
 from collections import defaultdict
@@ -28,6 +29,12 @@ class Wiring:
     signed_names: list[str] = field(default_factory=list)
     has_other_enclaves: bool = False
     warnings: list[str] = field(default_factory=list)
+
+    def avoid(self, globs: list[str]) -> None:
+        """A build that globs for sources would compile ours twice, or into the wrong side."""
+        if any(fnmatch.fnmatchcase(self.source, pattern) for pattern in globs):
+            folder, name = posixpath.split(self.source)
+            self.source = join(folder, f"sgxtune/{name}")
 
     def insert(self, place: Place, text: str) -> None:
         if (place, text) not in self.insertions:  # an included file may be reached twice

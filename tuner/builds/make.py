@@ -40,9 +40,7 @@ def wire_make(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
         if inputs & outputs or not wiring.has_other_enclaves:
             _wire_signing(request, signing, wiring)
 
-    globs = [pattern for makefile in makefiles for pattern in makefile.wildcards]
-    if any(fnmatch.fnmatchcase(wiring.source, pattern) for pattern in globs):
-        wiring.source = f"sgxtune/{wiring.source}"  # or it would be built twice
+    wiring.avoid([pattern for makefile in makefiles for pattern in makefile.wildcards])
     for generator in generators:
         toolchain.refuse_prefix(generator.words)
         _wire_generator(request, generator, wiring)

@@ -49,6 +49,7 @@ def _wire(request: BuildRequest, wiring: Wiring) -> None:
             raise Unpatchable(f"{name} is not a file of the project")
         if system := OTHER_BUILDS.get(posixpath.basename(name)):
             raise Unpatchable(f"{name} belongs to {system}, and only make and CMake are patched")
+    wiring.source = join(posixpath.dirname(names[0]), SOURCE)
     cmake_files = [name for name in names if name.endswith((cmakelists.NAME, ".cmake"))]
     if makefiles := [name for name in names if name not in cmake_files]:
         if cmake_files:
