@@ -19,6 +19,7 @@ from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import FIXED_THRESHOLD, Platform
 from sgxtune.profiler.manifest import Enclave, WorkerCounts
 from sgxtune.profiler.trace import Trace
+from sgxtune.text import counted
 
 
 def analyze(
@@ -37,14 +38,16 @@ def analyze(
     if len(modes := {each.mode for each in manifests if not each.why_empty}) > 1:
         message = f"these traces mix {' and '.join(sorted(modes))}"
         raise SgxtuneError(message, "Their times do not compare. Analyse each kind by itself.")
-    if len({each.emulation and each.emulation.ecall_ns for each in manifests}) > 1:
+    paddings = (each.emulation for each in manifests)
+    if len({each and (each.ecall_ns, each.ocall_ns) for each in paddings}) > 1:
         message = "these traces were not recorded with the same --emulate"
         raise SgxtuneError(message, "Their times do not compare. Analyse each kind by itself.")
     summary = summarise(traces)
     costs, phases = Costs(summary, platform), Phases(summary.calls)
     marker = phases.named(unit) if unit and summary.calls else phases.steady
-    cores = cores or min(each.cores for each in manifests)
-    callers = max(1, math.floor(summary.busy_ns / (summary.active_ns or 1) + 0.5))
+    recorded_cores = min(each.cores for each in manifests)
+    cores = cores or recorded_cores
+    callers = max(1, math.floor(summary.busy_threads + 0.5))
 
     calls, choice = [], Choice()
     if marker:
@@ -57,7 +60,15 @@ def analyze(
         calls = [_finding(call, marker, decision, costs, summary) for call in summary.calls]
         calls.sort(key=lambda each: (-each.saved_ns, -each.transition_share, each.name))
 
-    gaps = tuple(quality.gaps(summary))
+    gaps, cautions = tuple(quality.gaps(summary)), list(quality.cautions(summary))
+    # A thread that waits for a core looks idle.
+    may_crowd = choice.calls and summary.peak_threads + sum(choice.workers.values()) > cores
+    if may_crowd and recorded_cores <= callers < summary.peak_threads:
+        cautions.append(
+            f"{summary.peak_threads:,} threads took turns on {counted(recorded_cores, 'core')} "
+            f"while recording. If more than {callers} are busy in production, workers may find "
+            f"no free core."
+        )
     return Analysis(
         mode=modes.pop() if modes else manifests[0].mode,
         emulation=manifests[0].emulation,
@@ -81,7 +92,7 @@ def analyze(
         calls=tuple(calls),
         sdk_calls=tuple(statistics(call, summary.active_ns) for call in summary.runtime_calls),
         enclaves=_enclaves(summary, choice),
-        warnings=tuple(dict.fromkeys((*gaps, *quality.cautions(summary)))),
+        warnings=tuple(dict.fromkeys((*gaps, *cautions))),
     )
 
 

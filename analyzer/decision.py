@@ -44,14 +44,20 @@ def decide(
         if call in choice.calls:
             continue
         if not has_core(pool_of(call)):
-            used = f"{counted(callers, 'caller')} and {counted(len(choice.workers), 'better pool')}"
-            used = used if choice.workers else counted(callers, "caller")
+            used = counted(callers, "caller")
+            if choice.workers:
+                used += f" and {counted(sum(choice.workers.values()), 'other worker')}"
             reason = f"no core is free for its worker: {cores} in all, for {used}"
             judgements[call] = "no-core", f"{passed}, but {reason}"
         elif saved_ns <= 0:
             judgements[call] = "no-gain", f"{passed}, but the replay loses {duration(-saved_ns)}"
         else:
-            reason = f"the replay saves under {percent(LEAST_GAIN)}, too little to pay for a worker"
+            why = (
+                "it does not add enough to the calls that share its worker"
+                if pool_of(call) in choice.workers
+                else f"a worker must save {percent(LEAST_GAIN)} of the run"
+            )
+            reason = f"the replay saves only {duration(saved_ns)}: {why}"
             judgements[call] = "no-gain", f"{passed}, but {reason}"
     for call in inefficient:
         if effects[call].saved_ns > 0 and has_core(pool_of(call)):

@@ -1,5 +1,7 @@
 """Switchless efficiency, N * T_et / T_w, after Kim (2021), and the cost of transitions."""
 
+from collections import defaultdict
+
 from sgxtune.analyzer.summary import CallSummary, Summary
 from sgxtune.edl.model import Kind
 from sgxtune.platforms import Platform
@@ -37,7 +39,12 @@ class Costs:
         self.run_ns = max(summary.thread_ns - recorded, 0) + sum(
             call.transitions * platform.transition_ns(call.kind) for call in summary.calls
         )
-        self.wall_ns = self.run_ns * summary.active_ns / (summary.thread_ns or 1)
+        # Only busy threads share the difference: one that waits neither adds to it nor hides it.
+        added_ns = (self.run_ns - summary.thread_ns) / max(1, summary.busy_threads)
+        self.wall_ns = max(0, summary.active_ns + added_ns)
+        self._pool_shares: dict[tuple[str, Kind], float] = defaultdict(float)
+        for call in summary.calls:
+            self._pool_shares[call.enclave, call.kind] += self.share(call, call.count)
 
     def recorded_ns(self, kind: Kind) -> float:
         return self.recorded_ecall_ns * self._prior.transition_ns(kind) / self._prior.ecall_ns
@@ -64,6 +71,10 @@ class Costs:
         """Of the run on the platform, taken by this many of the call's transitions."""
         cost_ns = transitions * self.platform.transition_ns(call.kind)
         return cost_ns / self.run_ns if self.run_ns else 0.0
+
+    def pool_share(self, call: CallSummary) -> float:
+        """The same, for all calls that could share its worker."""
+        return self._pool_shares[call.enclave, call.kind]
 
     def saving_ns(self, call: CallSummary, transitions: float) -> float:
         """If a worker took over this many of the call's transitions, each at once."""

@@ -1,6 +1,7 @@
 """Chooses the calls, the workers and the retry limits together, by replaying each choice."""
 
-from collections.abc import Collection, Iterable
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from sgxtune.analyzer.efficiency import Costs
@@ -12,6 +13,7 @@ from sgxtune.analyzer.summary import CallSummary, Summary
 LEAST_GAIN = 0.02
 _SHORTER_PATIENCE = (2_000, 200)
 _LONGER_WAKEFULNESS = 200_000
+_MOST_DROPS = 8
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,20 @@ class Effect:
     break_even_ns: float | None  # the transition cost above which it gains
 
 
+def _worker_count(choice: Choice) -> int:
+    return sum(choice.workers.values())
+
+
 class Predictor:
     def __init__(self, summary: Summary, costs: Costs, cores: int) -> None:
         self._windows = sample(summary, costs)
         self._costs, self._cores = costs, cores
         self._replays: dict[object, Replayed] = {}
         self._ordinary_ns = self._replay(Choice()).wall_ns
+        # The recorded run, had workers served none of its calls.
+        spared_ns = sum(costs.saving_ns(c, c.count - c.transitions) for c in summary.calls)
+        self._run_ns = costs.wall_ns + max(0, spared_ns) * costs.wall_ns / (costs.run_ns or 1)
+        self._callers = round(max((each.busy_callers for each in self._windows), default=1))
 
     def _replay(self, choice: Choice) -> Replayed:
         key = (
@@ -44,24 +54,52 @@ class Predictor:
 
     def saved_ns(self, choice: Choice) -> float:
         """Wall time, against ordinary calls."""
-        return min(self._ordinary_ns - self._replay(choice).wall_ns, self._costs.wall_ns)
+        return min(self._ordinary_ns - self._replay(choice).wall_ns, self._run_ns)
 
     def best(self, candidates: Collection[CallSummary], free_cores: int) -> Choice:
-        """Adds the worker that saves most, until none saves enough or no core is left."""
+        """Adds the workers that save most, until none saves enough or no core is left."""
         best = Choice()
-        for _ in range(free_cores):
-            pools = sorted({pool_of(call) for call in candidates})
-            trials = (self._tuned(self.with_worker(best, pool, candidates)) for pool in pools)
-            better = self._better(best, trials)
+        while True:
+            better = self._better(
+                best, map(self._tuned, self._larger(best, candidates, free_cores))
+            )
             if better is best:
-                break
+                return best
             best = better
-        return best
+
+    def _larger(
+        self, choice: Choice, candidates: Collection[CallSummary], free_cores: int
+    ) -> Iterator[Choice]:
+        room = free_cores - _worker_count(choice)
+        saved_ns = self._replay(choice).saved_ns
+        for pool in sorted({pool_of(call) for call in candidates}) if room > 0 else ():
+            calls = [call for call in candidates if pool_of(call) == pool]
+            left_ns = sum(self._costs.saving_ns(c, c.count) - saved_ns.get(c, 0) for c in calls)
+            if left_ns <= LEAST_GAIN * self._run_ns:
+                continue
+            trial = self.with_worker(choice, pool, calls)
+            yield trial
+            if self._callers > 1:
+                # One worker can lose to the queue for it, where one for each caller gains.
+                each = min(self._callers, choice.workers.get(pool, 0) + room)
+                if each > trial.workers[pool]:
+                    yield replace(trial, workers={**trial.workers, pool: each})
+                # A long call can gain itself, while it keeps the worker from short ones.
+                if short := [call for call in calls if self._is_short(call)]:
+                    yield self.with_worker(choice, pool, short)
+
+    def _is_short(self, call: CallSummary) -> bool:
+        return (self._costs.work_ns(call) or 0) <= self._costs.saving_ns(call, 1)
 
     def _better(self, current: Choice, trials: Iterable[Choice]) -> Choice:
-        best = max(trials, key=self.saved_ns, default=current)
-        margin_ns = LEAST_GAIN * self._costs.wall_ns
-        return best if self.saved_ns(best) > self.saved_ns(current) + margin_ns else current
+        margin_ns = LEAST_GAIN * self._run_ns
+
+        def net_ns(trial: Choice) -> float:
+            added = _worker_count(trial) - _worker_count(current)
+            return self.saved_ns(trial) - margin_ns * max(1, added)
+
+        best = max(trials, key=net_ns, default=current)
+        return best if net_ns(best) > self.saved_ns(current) else current
 
     @staticmethod
     def with_worker(choice: Choice, pool: PoolName, calls: Collection[CallSummary]) -> Choice:
@@ -80,11 +118,18 @@ class Predictor:
             choice = self._better(choice, [wakeful])
             hasty = [replace(choice, retries_before_fallback=each) for each in _SHORTER_PATIENCE]
             choice = self._better(choice, hasty)
-        losing = {call for call, time_ns in self._replay(choice).saved_ns.items() if time_ns <= 0}
-        calls = choice.calls - losing
-        pools = {pool_of(call) for call in calls}
-        workers = {pool: count for pool, count in choice.workers.items() if pool in pools}
-        return replace(choice, calls=calls, workers=workers)
+        # Dropping the call that used to wake the worker leaves that cost to the next one.
+        for dropped in itertools.count():
+            losing = {call for call, ns in self._replay(choice).saved_ns.items() if ns <= 0}
+            if not losing:
+                break
+            if dropped == _MOST_DROPS:
+                return Choice()
+            calls = choice.calls - losing
+            pools = {pool_of(call) for call in calls}
+            workers = {pool: count for pool, count in choice.workers.items() if pool in pools}
+            choice = replace(choice, calls=calls, workers=workers)
+        return choice
 
     def effects(self, choice: Choice, base: Choice) -> dict[CallSummary, Effect]:
         """For each call that `choice` adds to `base`. Together they save what the choice adds."""

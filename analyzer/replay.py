@@ -2,16 +2,22 @@
 
 import heapq
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from sgxtune.analyzer.sample import Step, Window
+from sgxtune.analyzer.sample import Window
 from sgxtune.analyzer.summary import CallSummary
 from sgxtune.edl.model import Kind
 from sgxtune.platforms import Platform
 
 DEFAULT_RETRIES = 20_000
+# Calls of one pool that can be waiting or under way. The next falls back at once.
+_SLOTS = 64
+# A thread with a smaller share of the busiest one's calls is taken to be waiting for it.
+_PACING_SHARE = 0.1
 # How long Linux runs one of several threads that want the same core.
 _TIME_SLICE_NS = 3_000_000
 _GOLDEN_RATIO = 0.618
@@ -25,6 +31,8 @@ def pool_of(call: CallSummary) -> PoolName:
 
 @dataclass(frozen=True)
 class Choice:
+    """As in the SDK, 0 retries means the default, and a call with no worker falls back at once."""
+
     calls: frozenset[CallSummary] = frozenset()
     workers: Mapping[PoolName, int] = field(default_factory=dict)
     retries_before_fallback: int = DEFAULT_RETRIES
@@ -50,14 +58,33 @@ def replay(windows: Sequence[Window], choice: Choice, platform: Platform, cores:
     return result
 
 
-@dataclass
+@dataclass(slots=True)
 class _Worker:
+    pool: "_Pool"
     phase: float  # of its turns on a core
-    free_ns: float = 0  # since when it has been polling, or when it will be
+    free_ns: float  # since when it has been polling, or when it will be; infinite while it serves
     woken_ns: float = 0
 
 
+@dataclass(eq=False, slots=True)
+class _Request:
+    caller: int
+    worker: _Worker | None = None
+    answered_ns: float | None = None
+
+
+@dataclass(slots=True)
+class _Pool:
+    name: PoolName
+    workers: list[_Worker] = field(default_factory=list)
+    queue: deque[_Request] = field(default_factory=deque)
+    serving: int = 0
+    due_ns: float | None = None  # of the dispatch that is on the agenda
+
+
 class _Machine:
+    """Each caller is a generator. It yields the time to go on at, or None to wait for an answer."""
+
     def __init__(
         self,
         window: Window,
@@ -69,83 +96,153 @@ class _Machine:
     ) -> None:
         self._window, self._choice, self._platform = window, choice, platform
         self._cores, self._result = cores, result
-        self._patience_ns = choice.retries_before_fallback * platform.pause_ns
-        self._doze_ns = choice.retries_before_sleep * platform.pause_ns
+        self._patience_ns = (choice.retries_before_fallback or DEFAULT_RETRIES) * platform.pause_ns
+        self._doze_ns = (choice.retries_before_sleep or DEFAULT_RETRIES) * platform.pause_ns
+        self._pools = {name: _Pool(name) for name, count in choice.workers.items() if count}
         phases = (turn * _GOLDEN_RATIO % 1 for turn in itertools.count(number))
-        self._pools = {
-            name: [_Worker(next(phases)) for _ in range(count)]
-            for name, count in choice.workers.items()
-        }
-        self._workers = [worker for pool in self._pools.values() for worker in pool]
+        for name, pool in self._pools.items():
+            free_ns = -math.inf if self._starts_asleep(name) else 0
+            pool.workers += [
+                _Worker(pool, next(phases), free_ns) for _ in range(choice.workers[name])
+            ]
+        self._workers = [worker for pool in self._pools.values() for worker in pool.workers]
+        self._may_crowd = window.busy_callers + len(self._workers) > cores
+        self._slowdown, self._slowed_until_ns, self._core_share = 1.0, 0.0, 1.0
+        self._agenda: list[tuple[float, int, Callable[[float], None]]] = []
+        self._order = itertools.count()
+        self._callers = [self._caller(at) for at in range(len(window.callers))]
+        self._ends_ns = [0.0] * len(window.callers)
+
+    def _starts_asleep(self, name: PoolName) -> bool:
+        """The first ECALL wakes every worker. In mid-run, go by how often calls come."""
+        window = self._window
+        count = sum(window.counts[call] for call in self._choice.calls if pool_of(call) == name)
+        return not window.is_whole and window.length_ns > count * self._doze_ns
 
     def run(self) -> None:
-        """Callers advance in the order of their clocks, so that they queue for workers."""
-        callers = [self._caller(steps) for steps in self._window.callers]
-        end_ns, waiting = 0.0, [(0.0, at) for at in range(len(callers))]
-        while waiting:
-            now_ns, at = heapq.heappop(waiting)
-            end_ns = max(end_ns, now_ns)
-            if (next_ns := next(callers[at], None)) is not None:
-                heapq.heappush(waiting, (next_ns, at))
+        for at in range(len(self._callers)):
+            self._at(0, partial(self._resume, at))
+        while self._agenda:
+            now_ns, _, action = heapq.heappop(self._agenda)
+            action(now_ns)
+        sizes = [len(steps) for steps in self._window.callers]
+        least = _PACING_SHARE * max(sizes)
+        end_ns = max(end for end, size in zip(self._ends_ns, sizes, strict=True) if size >= least)
         self._result.wall_ns += end_ns * self._window.weight
-        for name, pool in self._pools.items():
-            for worker in pool:
-                self._count_spinning(name, worker, min(end_ns, worker.free_ns + self._doze_ns))
+        for worker in self._workers:
+            self._count_spinning(worker, min(end_ns, worker.free_ns + self._doze_ns))
 
-    def _caller(self, steps: Sequence[Step]) -> Iterator[float]:
+    def _at(self, time_ns: float, action: Callable[[float], None]) -> None:
+        heapq.heappush(self._agenda, (time_ns, next(self._order), action))
+
+    def _resume(self, at: int, _now_ns: float) -> None:
+        if (next_ns := next(self._callers[at], None)) is not None:
+            self._at(next_ns, partial(self._resume, at))
+
+    def _caller(self, at: int) -> Iterator[float | None]:
+        """OCALLs inside a served ECALL are its worker's, which the caller waits for throughout."""
         platform, result, weight = self._platform, self._result, self._window.weight
-        now_ns, slowdown = 0.0, 1.0
+        agenda, now_ns = self._agenda, 0.0
         held: list[_Worker | None] = []
-        for before_ns, call, begins in steps:
-            now_ns += before_ns * slowdown
+        for before_ns, call, begins in self._window.callers[at]:
+            now_ns = self._after(now_ns, before_ns) if self._may_crowd else now_ns + before_ns
             if not begins:
                 if worker := held.pop():
+                    if agenda and agenda[0][0] < now_ns:
+                        yield now_ns
                     worker.free_ns = now_ns
+                    worker.pool.serving -= 1
+                    self._dispatch(worker.pool, now_ns)
                 continue
             worker, cost_ns = None, platform.transition_ns(call.kind)
             if call in self._choice.calls:
-                if not any(held):  # else others could not know when that worker will be free
+                if agenda and agenda[0][0] < now_ns:
                     yield now_ns
-                worker, wait_ns, slowdown = self._offer(pool_of(call), now_ns)
-                spent_ns = wait_ns + (platform.switchless_ns(call.kind) if worker else cost_ns)
+                request = self._offer(at, pool_of(call), now_ns)
+                if request.answered_ns is None:
+                    yield None
+                assert request.answered_ns is not None
+                worker, wait_ns = request.worker, (request.answered_ns - now_ns) / self._slowdown
+                saved_ns = cost_ns - platform.switchless_ns(call.kind) if worker else 0
                 result.offered[call] += weight
                 result.served[call] += weight if worker else 0
-                result.saved_ns[call] += weight * (cost_ns - spent_ns)
-                cost_ns = spent_ns
+                result.saved_ns[call] += weight * (saved_ns - wait_ns)
+                now_ns, cost_ns = request.answered_ns, cost_ns - saved_ns
             held.append(worker)
-            now_ns += cost_ns * slowdown
-        yield now_ns
+            now_ns = self._after(now_ns, cost_ns) if self._may_crowd else now_ns + cost_ns
+        self._ends_ns[at] = now_ns
 
-    def _offer(self, name: PoolName, now_ns: float) -> tuple[_Worker | None, float, float]:
-        """The worker that takes the call, if any; the caller's wait; and everyone's slowdown."""
-        pool = self._pools[name]
-        for worker in pool:  # the SDK wakes them all
+    def _after(self, now_ns: float, work_ns: float) -> float:
+        """Workers take cores from callers only until they fall asleep."""
+        slowed_ns = min(work_ns, max(0, self._slowed_until_ns - now_ns))
+        return now_ns + work_ns + slowed_ns * (self._slowdown - 1)
+
+    def _offer(self, caller: int, name: PoolName, now_ns: float) -> _Request:
+        pool = self._pools.get(name)
+        if not pool or pool.serving + len(pool.queue) >= _SLOTS:
+            return _Request(caller, None, now_ns)
+        for worker in pool.workers:  # the SDK wakes them all
             if now_ns > worker.free_ns + self._doze_ns:
-                self._count_spinning(name, worker, worker.free_ns + self._doze_ns)
+                self._count_spinning(worker, worker.free_ns + self._doze_ns)
                 worker.woken_ns = now_ns
                 worker.free_ns = now_ns + self._platform.wake_ns(name[1])
-        callers = self._window.busy_callers
-        awake = sum(now_ns <= each.free_ns + self._doze_ns for each in self._workers)
-        slowdown = max(1, (callers + awake) / self._cores) / max(1, callers / self._cores)
-        # With more threads than cores, a worker runs for only this share of a caller's time.
-        share = (self._cores - 1) / (callers + awake - 1)
-        worker = min(pool, key=lambda each: (_turn_ns(each, now_ns, share), each.free_ns))
-        wait_ns = (_turn_ns(worker, now_ns, share) - now_ns) / slowdown
-        if wait_ns > self._patience_ns:
-            return None, self._patience_ns, slowdown
-        return worker, wait_ns, slowdown
+        if self._may_crowd:
+            self._share_cores(now_ns)
+        if not pool.queue and (ready := self._take(pool, now_ns)):
+            return _Request(caller, ready, now_ns)
+        request = _Request(caller)
+        pool.queue.append(request)
+        self._at(now_ns, partial(self._dispatch, pool))
+        self._at(now_ns + self._patience_ns * self._slowdown, partial(self._give_up, pool, request))
+        return request
 
-    def _count_spinning(self, name: PoolName, worker: _Worker, until_ns: float) -> None:
-        self._result.worker_ns[name] += max(0, until_ns - worker.woken_ns) * self._window.weight
+    def _share_cores(self, now_ns: float) -> None:
+        callers = self._window.busy_callers
+        threads = callers + sum(now_ns <= each.free_ns + self._doze_ns for each in self._workers)
+        self._slowdown = max(1, threads / self._cores) / max(1, callers / self._cores)
+        self._slowed_until_ns = now_ns + self._doze_ns
+        # With more threads than cores, a worker runs for only this share of a caller's time.
+        self._core_share = (self._cores - 1) / (threads - 1)
+
+    def _take(self, pool: _Pool, now_ns: float) -> _Worker | None:
+        for worker in pool.workers:
+            if _turn_ns(worker, now_ns, self._core_share) == now_ns:
+                worker.free_ns = math.inf
+                pool.serving += 1
+                return worker
+        return None
+
+    def _dispatch(self, pool: _Pool, now_ns: float) -> None:
+        while pool.queue and (worker := self._take(pool, now_ns)):
+            self._answer(pool.queue.popleft(), worker, now_ns)
+        if pool.queue:
+            next_ns = min(_turn_ns(each, now_ns, self._core_share) for each in pool.workers)
+            if next_ns < math.inf and next_ns != pool.due_ns:
+                pool.due_ns = next_ns
+                self._at(next_ns, partial(self._dispatch, pool))
+
+    def _give_up(self, pool: _Pool, request: _Request, now_ns: float) -> None:
+        if request.answered_ns is None:
+            pool.queue.remove(request)
+            self._answer(request, None, now_ns)
+
+    def _answer(self, request: _Request, worker: _Worker | None, now_ns: float) -> None:
+        request.worker, request.answered_ns = worker, now_ns
+        self._at(now_ns, partial(self._resume, request.caller))
+
+    def _count_spinning(self, worker: _Worker, until_ns: float) -> None:
+        spent_ns = max(0, until_ns - worker.woken_ns)
+        self._result.worker_ns[worker.pool.name] += spent_ns * self._window.weight
 
 
 def _turn_ns(worker: _Worker, now_ns: float, share: float) -> float:
     """When the worker is next both free and on a core."""
     ready_ns = max(now_ns, worker.free_ns)
-    if share >= 1:
+    if share >= 1 or ready_ns == math.inf:
         return ready_ns
     if share <= 0:
-        return float("inf")
+        return math.inf
     period_ns = _TIME_SLICE_NS / min(share, 1 - share)
     position = (ready_ns / period_ns + worker.phase) % 1
-    return ready_ns if position < share else ready_ns + (1 - position) * period_ns
+    # One more nanosecond, or rounding could leave it just short of its turn.
+    return ready_ns if position < share else ready_ns + (1 - position) * period_ns + 1

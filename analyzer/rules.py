@@ -73,6 +73,6 @@ def _is_rare(call: CallSummary, costs: Costs) -> str | None:
     if share < NEGLIGIBLE_SHARE:
         return f"rare: its transitions are {percent(share)} of the run"
     gap_ns = call.gaps.quantile(0.9)
-    if share < SPARSE_SHARE and (gap_ns is None or gap_ns > WORKER_SLEEPS_NS):
+    if costs.pool_share(call) < SPARSE_SHARE and (gap_ns is None or gap_ns > WORKER_SLEEPS_NS):
         return f"rare: {percent(share)} of the run, and a worker would fall asleep between calls"
     return None

@@ -14,7 +14,7 @@ from sgxtune.profiler.format import ECALL, Route
 from sgxtune.profiler.manifest import Entry, Image
 from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Thread, Trace, split_key
 
-# A thread that begins no call for this long is taken not to need a core meanwhile.
+# A thread that stays outside the enclave for this long is taken not to need a core meanwhile.
 IDLE_NS = 1_000_000
 
 _MARKS = 1 << 17
@@ -63,6 +63,7 @@ class ThreadSummary:
     thread: Thread
     is_worker: bool  # one of the SDK's
     span: Span
+    busy_ns: int  # of which it needed a core
     marks_ns: Ints  # the starts of evenly spaced calls
     calls: Mapping[int, CallSummary]  # by key
 
@@ -75,7 +76,7 @@ class Summary:
     runtime_calls: tuple[CallSummary, ...]
     active_ns: int  # while some thread was between its first call and its last
     thread_ns: int  # the same, added up over the application's threads
-    busy_ns: int  # of which they were not idle
+    busy_threads: float  # that needed a core at one time, on average, in the busiest trace
     peak_threads: int
 
 
@@ -94,7 +95,7 @@ def summarise(traces: Sequence[Trace]) -> Summary:
         runtime_calls=tuple(call for call in calls if call.is_runtime),
         active_ns=tally.active_ns,
         thread_ns=tally.thread_ns,
-        busy_ns=tally.busy_ns,
+        busy_threads=tally.busy_threads,
         peak_threads=tally.peak_threads,
     )
 
@@ -105,12 +106,38 @@ def _pairs(first: Ints, second: Ints) -> list[tuple[int, int, int]]:
     return list(zip((pairs >> 32).tolist(), (pairs % 2**32).tolist(), counts.tolist(), strict=True))
 
 
+class _BusyTime:
+    """Short intervals between calls, and all time in the enclave, where a thread cannot sleep."""
+
+    def __init__(self) -> None:
+        self._before_last_ns = 0
+        self._last: tuple[int, int, bool] | None = None  # start, duration, whether an ECALL
+
+    def add(self, batch: Batch) -> None:
+        columns = batch.start_ns, batch.duration_ns, batch.is_ecall
+        last = self._last or (int(batch.start_ns[0]), 0, False)
+        start, duration, is_ecall = (
+            np.append(first, rest) for first, rest in zip(last, columns, strict=True)
+        )
+        steps = np.maximum(np.diff(start), 0)
+        long = np.flatnonzero(steps >= IDLE_NS)
+        in_call = np.minimum(steps[long], duration[long])
+        steps[long] = in_call * is_ecall[long] + (steps[long] - in_call) * ~is_ecall[long + 1]
+        self._before_last_ns += int(steps.sum(dtype=np.float64))
+        self._last = int(start[-1]), int(duration[-1]), bool(is_ecall[-1])
+
+    @property
+    def total_ns(self) -> int:
+        return self._before_last_ns + (self._last[1] if self._last and self._last[2] else 0)
+
+
 class _Tally:
     def __init__(self) -> None:
         self.calls: dict[tuple[str, Kind, str], CallSummary] = {}
         self.numbered: list[CallSummary] = []
         self.durations, self.gaps = Histograms(), Histograms()
-        self.active_ns = self.thread_ns = self.busy_ns = self.peak_threads = 0
+        self.active_ns = self.thread_ns = self.peak_threads = 0
+        self.busy_threads = 0.0
         self.threads: list[ThreadSummary] = []
         self._trace_number = 0
 
@@ -127,7 +154,10 @@ class _Tally:
         ]
         self.threads += threads
         callers = [each.span for each in threads if not each.is_worker]
-        self.active_ns += covered_ns(callers)
+        active_ns = covered_ns(callers)
+        busy_ns = sum(each.busy_ns for each in threads if not each.is_worker)
+        self.active_ns += active_ns
+        self.busy_threads = max(self.busy_threads, busy_ns / (active_ns or 1))
         self.thread_ns += sum(end - start for start, end in callers)
         self.peak_threads = max(self.peak_threads, peak_overlap(callers))
         for call, spans in self._thread_spans.items():
@@ -147,27 +177,24 @@ class _Tally:
         return self._by_key[key]
 
     def _add_thread(self, trace: Trace, thread: Thread, stride: int) -> ThreadSummary | None:
-        marks = []
+        marks: list[Ints] = []
         spans: dict[CallSummary, Span] = {}
-        is_worker, busy_ns, last_start = False, 0, None
+        is_worker, busy = False, _BusyTime()
         for batch in trace.batches(thread):
-            if last_start is None:
+            if not marks:
                 route, kind = batch.route[0], split_key(int(batch.key[0]))[1]
                 is_worker = route == (Route.RUNTIME if kind == ECALL else Route.WORKER)
-                last_start = batch.start_ns[0]
-            steps = np.diff(batch.start_ns, prepend=last_start)
-            busy_ns += int(steps[(steps > 0) & (steps < IDLE_NS)].sum())
-            last_start = batch.start_ns[-1]
+            busy.add(batch)
             marks.append(batch.start_ns[::stride].copy())
             self._add_batch(batch, spans)
         for call, span in spans.items():
             self._thread_spans.setdefault(call, []).append(span)
         if not spans:
             return None
-        self.busy_ns += 0 if is_worker else busy_ns
         whole = min(start for start, _ in spans.values()), max(end for _, end in spans.values())
+        busy_ns = min(busy.total_ns, whole[1] - whole[0])
         return ThreadSummary(
-            trace, thread, bool(is_worker), whole, np.concatenate(marks), self._by_key
+            trace, thread, bool(is_worker), whole, busy_ns, np.concatenate(marks), self._by_key
         )
 
     def _add_batch(self, batch: Batch, spans: dict[CallSummary, Span]) -> None:

@@ -1,7 +1,7 @@
 """Opens a trace, and streams its calls with their parents in bounded memory."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,11 @@ class Batch:
     finished: NDArray[np.bool_]
     parent_finished: NDArray[np.bool_]
 
+    @property
+    def is_ecall(self) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = self.key >> 16 & 3 == ECALL
+        return found
+
 
 def split_key(key: int) -> tuple[int, int, int]:
     """The enclave's number, ECALL or OCALL, and the index."""
@@ -69,22 +74,11 @@ class Trace:
         present = ThreadFile(self.folder / name).count
         return Thread(name, int(match["pid"]), int(match["tid"]), min(events, present))
 
-    def batches(
-        self, thread: Thread, size: int = BATCH_EVENTS, between_ns: tuple[int, int] | None = None
-    ) -> Iterator[Batch]:
-        """All calls, or those that begin in a stretch. Unknown kinds of record are passed over."""
+    def batches(self, thread: Thread, size: int = BATCH_EVENTS) -> Iterator[Batch]:
+        """Unknown kinds of record are passed over."""
         file, ancestors = ThreadFile(self.folder / thread.file), np.empty(0, EVENT)
-        clock = self.manifest.clock
-
-        def start_ns(position: int) -> int:
-            ticks = int(file.read(position, position + 1)["start_ticks"][0])
-            return round((ticks - clock.origin_ticks) / clock.ticks_per_ns)
-
-        begin, end = 0, thread.events
-        if between_ns:
-            begin, end = [bisect.bisect_left(range(end), at, key=start_ns) for at in between_ns]
-        for first in range(begin, end, size):
-            events = file.read(first, min(first + size, end))
+        for first in range(0, thread.events, size):
+            events = file.read(first, min(first + size, thread.events))
             is_call = (events["kind"] == ECALL) | (events["kind"] == OCALL)
             if not is_call.all():
                 events = events[is_call]
@@ -94,6 +88,28 @@ class Trace:
                 events = np.concatenate([ancestors.view(raw), events.view(raw)]).view(EVENT)
                 yield self._batch(events, len(ancestors))
                 ancestors = events[_still_open(events["depth"])]
+
+    def excerpt(self, thread: Thread, stretches: Sequence[tuple[int, int]], most: int) -> Batch:
+        """Up to `most` calls that begin in each stretch. Parents outside it are not known."""
+        file, clock = ThreadFile(self.folder / thread.file), self.manifest.clock
+
+        def starts_ns(first: int, end: int) -> Ints:
+            ticks = file.read(first, end)["start_ticks"].astype(np.int64)
+            return _as_ns(ticks - clock.origin_ticks, clock.ticks_per_ns)
+
+        edges = [edge for stretch in stretches for edge in stretch]
+        if thread.events <= BATCH_EVENTS:  # one read, as there may be thousands of such threads
+            places = np.searchsorted(starts_ns(0, thread.events), edges).tolist()
+        else:
+            every = range(thread.events)
+            places = [
+                bisect.bisect_left(every, edge, key=lambda at: int(starts_ns(at, at + 1)[0]))
+                for edge in edges
+            ]
+        bounds = zip(places[::2], places[1::2], strict=True)
+        parts = [file.read(first, min(end, first + most)) for first, end in bounds if first < end]
+        events = np.concatenate([np.empty(0, EVENT), *parts])
+        return self._batch(events[(events["kind"] == ECALL) | (events["kind"] == OCALL)], 0)
 
     def _batch(self, events: NDArray[np.void], ancestors: int) -> Batch:
         key = events["enclave"].astype(np.int64) << 18

@@ -4,10 +4,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from sgxtune.analyzer.findings import Analysis, CallStatistics
 from sgxtune.profiler.experiment import LEFT_OUT
+from sgxtune.reports.analysis_labels import conclusion, labelled_reason, reason_origin, time_origin
 from sgxtune.reports.terminal import plain, print_table, table
 from sgxtune.text import counted, duration, figure, percent
 
@@ -21,8 +23,12 @@ _WIDE_COLUMNS = 130
 
 
 def print_analysis(out: Console, analysis: Analysis) -> None:
+    heading = Table.grid()
+    heading.add_column(min_width=10, no_wrap=True)
+    heading.add_column(overflow="fold")
     for label, text in _heading(analysis):
-        out.print(plain(f"{label:<10}", "bold") + plain(text))
+        heading.add_row(plain(label, "bold"), plain(text))
+    print_table(out, heading)
     if analysis.calls:
         _print_measured(out, analysis)
         _print_verdicts(out, analysis)
@@ -38,16 +44,18 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     sdk = f", SDK {analysis.sdk}" if analysis.sdk else ""
     calls = counted(sum(call.count for call in analysis.calls), "call")
     yield "Command", shlex.join(analysis.command)
-    yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {duration(analysis.active_ns)}"
+    length = f"{duration(analysis.active_ns)} ({time_origin(analysis)})"
+    yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {length}"
     if padded := analysis.emulation:
         costs = f"ECALL {duration(padded.ecall_ns)}, OCALL {duration(padded.ocall_ns)}"
         yield "Emulated", f"{padded.platform}: {costs}; {LEFT_OUT}"
     costs = f"ECALL {duration(platform.ecall_ns)}, OCALL {duration(platform.ocall_ns)}"
     yield "Platform", f"{platform.name}: {costs} ({platform.source})"
-    yield "Cores", f"{analysis.cores} (--cores), for {counted(analysis.callers, 'busy thread')}"
+    busy = counted(analysis.callers, "busy thread")
+    yield "Cores", f"{analysis.cores} (--cores), for {busy} (measured)"
     if unit:
         source = "inferred; --unit names another" if unit.inferred else "as given"
-        yield "Unit", f"one {unit.name}, of {unit.count:,} ({source})"
+        yield "Unit", f"one {unit.name}, of {unit.count:,} measured ({source})"
     for enclave in analysis.enclaves:
         if workers := enclave.workers:
             text = f"{workers.trusted_workers} trusted and {workers.untrusted_workers} untrusted"
@@ -56,10 +64,10 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
                     f"; served {counts.ecalls_processed:,} ECALLs, missed {counts.ecalls_missed:,}"
                     f"; served {counts.ocalls_processed:,} OCALLs, missed {counts.ocalls_missed:,}"
                 )
-            yield "Workers", f"{enclave.name}: {text}"
+            yield "Workers", f"{enclave.name}: {text} (measured)"
     if analysis.sdk_calls:
         own = ", ".join(f"{call.count:,} {call.name}" for call in analysis.sdk_calls)
-        yield "SDK's own", own
+        yield "SDK's own", f"{own} (measured)"
 
 
 def _name(analysis: Analysis, call: CallStatistics) -> str:
@@ -82,7 +90,7 @@ def _print_measured(out: Console, analysis: Analysis) -> None:
     }
     if any(call.routes["worker"] for call in calls):
         columns[">By worker"] = [percent(call.routes["worker"] / call.count) for call in calls]
-    title = "Emulated" if analysis.emulation else "Measured"
+    title = time_origin(analysis).capitalize()
     if out.width < _WIDE_COLUMNS:
         title += " (more in a wider terminal, or with --json)"
         for header in (">Self", ">Mean", ">Gap p50", ">Threads"):
@@ -99,7 +107,9 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
             *([call.kind.upper(), figure(call.per_unit), duration(call.work_ns)] if wide else []),
             *([figure(call.efficiency), percent(call.transition_share)] if wide else []),
             plain(call.verdict, "bold green" if call.verdict == "switchless" else ""),
-            call.reason,
+            call.reason
+            if reason_origin(analysis, call) == "predicted"
+            else labelled_reason(analysis, call),
             *([next(iter(call.sites), "")] if wide else []),
         )
         for call in analysis.calls
@@ -115,7 +125,7 @@ def _print_recommendation(out: Console, analysis: Analysis) -> None:
     rows = [
         (
             _name(analysis, call),
-            duration(call.saved_ns),
+            duration(call.replay.saved_ns),
             duration(call.replay.cpu_ns),
             percent(call.replay.served_share),
             duration(call.replay.break_even_ns),
@@ -125,7 +135,7 @@ def _print_recommendation(out: Console, analysis: Analysis) -> None:
     ]
     if not rows:
         return
-    out.print("\nRecommended, as predicted by replay", style="bold")
+    out.print("\nRecommended, as predicted by replay against ordinary calls", style="bold")
     print_table(out, table(["Call", ">Saves", ">Worker CPU", ">Served", ">Breaks even at"], rows))
     for each in analysis.enclaves:
         if each.trusted_workers or each.untrusted_workers:
@@ -135,19 +145,3 @@ def _print_recommendation(out: Console, analysis: Analysis) -> None:
                 f"{each.retries_before_sleep:,} before sleep"
             )
             out.print(plain(text))
-
-
-def conclusion(analysis: Analysis) -> str:
-    if not analysis.calls:
-        return "No calls to judge."
-    share = (
-        f"On {analysis.platform.name}, transitions take {percent(analysis.transition_share)} "
-        f"of a predicted {duration(analysis.run_ns)}."
-    )
-    chosen = [call for call in analysis.calls if call.verdict == "switchless"]
-    if not chosen:
-        return f"{share} Change nothing: no call would gain from being switchless."
-    return (
-        f"{share} Making {counted(len(chosen), 'call')} switchless saves "
-        f"{duration(analysis.saved_ns)}, for {duration(analysis.cpu_ns)} of worker CPU."
-    )

@@ -4,6 +4,7 @@ import json
 
 from sgxtune import __version__
 from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.reports.analysis_labels import labelled_reason
 from sgxtune.reports.sarif_sources import Source, Sources
 from sgxtune.text import counted, duration
 
@@ -42,13 +43,15 @@ def analysis_sarif(analysis: Analysis, sources: Sources) -> str:
 
 
 def _advice(analysis: Analysis, call: CallFinding, source: Source) -> tuple[str, str] | None:
+    reason = labelled_reason(analysis, call)
     if call.verdict == "switchless" and not source.switchless:
+        calls = counted(call.count, "measured call")
         return "make-switchless", (
-            f"Make {call.name} switchless: {call.reason}. Over {counted(call.count, 'call')} that "
+            f"Make {call.name} switchless: {reason}. Over {calls} that "
             f"saves a predicted {duration(call.saved_ns)} on {analysis.platform.name}."
         )
     if call.verdict == "ordinary" and source.switchless:
-        return "make-ordinary", f"Make {call.name} ordinary: {call.reason}."
+        return "make-ordinary", f"Make {call.name} ordinary: {reason}."
     if call.routes["unconfigured"]:
         return "no-workers", f"{call.name} is declared switchless, but its enclave has no workers."
     return None
