@@ -16,6 +16,7 @@ def assert_patched(result, folder):
     assert result.returncode == 0, result.stderr
     assert "+        uint64_t ocall_clock(void) transition_using_threads;" in result.stdout
     assert read_interface(folder / "Enclave/Enclave.edl").imports_switchless
+    assert "Verified" in result.stdout and "times as fast" in result.stdout
 
 
 def test_demo_needs_no_sdk(tmp_path):

@@ -7,12 +7,16 @@ from pathlib import Path
 
 import click
 
-from sgxtune.cli.options import PATH, say
+from sgxtune.cli.options import PATH, experiment_for, say
 from sgxtune.errors import SgxtuneError
 from sgxtune.sdk import has_simulation, sdk_folder
+from sgxtune.text import duration
 
 _MARKER = ".sgxtune-demo"
 _EDL = "Enclave/Enclave.edl"
+_PLATFORM = "xeon-e-2186g"
+_WORK = ("--count", "30000")
+_PAIRS = 8
 
 
 @click.command("demo", epilog="Example: sgxtune demo -o /tmp/demo")
@@ -28,11 +32,12 @@ _EDL = "Enclave/Enclave.edl"
 @click.option("--force", is_flag=True, help="Replace DIR if it holds an earlier demo.")
 @click.pass_context
 def command(context: click.Context, output: Path, force: bool) -> None:
-    """Build, record, analyse and patch a small key-value store.
+    """Record, patch and rebuild a small key-value store, and show before and after.
 
     Uses Intel's SDK in simulation mode if it is installed, and else a built-in emulator.
     """
     from sgxtune.bench_apps.projects import copy_app
+    from sgxtune.profiler.machine import this_machine
 
     if not shutil.which("make"):
         raise SgxtuneError(
@@ -56,11 +61,45 @@ def command(context: click.Context, output: Path, force: bool) -> None:
             context.exit(status)
 
     _make()
-    sgxtune("record", "-o", "kvstore.trace", "--edl", _EDL, "--", "./app")
-    sgxtune("analyze", "kvstore.trace", "--platform", "xeon-e-2186g", "-o", "sgxtune.toml")
+    sgxtune("record", "-o", "kvstore.trace", "--edl", _EDL, "--", "./app", *_WORK)
+    # Workers spin, so the plan is for this machine's cores.
+    machine = ("--platform", _PLATFORM, "--cores", str(this_machine().cores))
+    sgxtune("analyze", "kvstore.trace", *machine, "-o", "sgxtune.toml")
+    Path("before").mkdir()
+    for name in ("app", "enclave.signed.so"):
+        shutil.copy(name, "before")
     sgxtune("apply", "sgxtune.toml", "--dry-run")
     sgxtune("apply", "sgxtune.toml")
+    _make()
+    sgxtune("verify", "sgxtune.toml", "--min-share", "0", "--", "./app", *_WORK)
+    _compare()
     say(f"\nThe patched project is in {output}.")
+
+
+def _compare() -> None:
+    from statistics import median
+
+    from sgxtune.profiler.launch import Target
+    from sgxtune.profiler.untraced import run_untraced
+    from sgxtune.reports.tuning_text import speedup_text
+    from sgxtune.tuner.tuning.pairs import speedup
+
+    say("\nRunning before/app and ./app in turn")
+    experiment = experiment_for(_PLATFORM)
+    times: dict[str, list[int]] = {"before/app": [], "./app": []}
+    for turn in range(_PAIRS):
+        for app in sorted(times, reverse=bool(turn % 2)):
+            quiet = Target((app, *_WORK), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            outcome = run_untraced(quiet, experiment)
+            if outcome.exit_status:
+                raise SgxtuneError(f"{app} exited with status {outcome.exit_status}")
+            times[app].append(outcome.wall_ns)
+    before, after = times.values()
+    gain = speedup([old / new for old, new in zip(before, after, strict=True)])
+    click.echo(
+        f"Emulated {_PLATFORM}: {duration(median(before))} before and "
+        f"{duration(median(after))} after, {speedup_text(gain)}."
+    )
 
 
 def _clear(folder: Path, force: bool) -> None:
