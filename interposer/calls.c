@@ -1,4 +1,5 @@
 /* The hot path: one event per ECALL and OCALL, with no lock, allocation or system call. */
+#include "arguments.h"
 #include "padding.h"
 #include "runtime.h"
 #include "sites.h"
@@ -44,14 +45,18 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
 
     struct nesting outer = nesting;
     bool outer_missed = worker_thread.ecall_missed;
-    struct ticket ticket = writer_begin((struct event){
+    struct sight sight = {0};
+    if (enclave && enclave->shapes && route != ROUTE_RUNTIME)
+        sight = arguments_before(enclave->shapes, EVENT_ECALL, (size_t)index, ms);
+    struct event call = {
         .kind = EVENT_ECALL,
         .route = route,
         .depth = saturated(outer.depth),
         .index = saturated((uint32_t)index),
         .enclave = enclave ? enclave->number : 0,
         .site = experiment.untraced ? 0 : site_of(__builtin_frame_address(0), (unsigned)index),
-    });
+    };
+    struct ticket ticket = writer_begin(call);
     nesting = (struct nesting){outer.depth + 1, EVENT_ECALL};
     if (experiment.ecall_ticks && !native_ecall_ticks && enclave && !outer.depth)
         padding_measure(runtime()->sgx_ecall, eid, table);
@@ -68,6 +73,8 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
     if (route != ROUTE_WORKER && route != ROUTE_UNKNOWN)
         pad_ecall();
     writer_finish(ticket, route, saturated(status));
+    if (sight.shape && status == SGX_SUCCESS)
+        arguments_after(sight, call, ms);
     worker_thread.ecall_missed = outer_missed;
     nesting = outer;
     return status;
@@ -107,18 +114,24 @@ sgx_status on_ocall(void *ms, long unused_2, long unused_3, unsigned thunk)
     if (route == ROUTE_DIRECT)
         pad_ocall();
     struct nesting outer = nesting;
-    struct ticket ticket = writer_begin((struct event){
+    struct sight sight = {0};
+    if (target.enclave && target.enclave->shapes)
+        sight = arguments_before(target.enclave->shapes, EVENT_OCALL, target.index, ms);
+    struct event call = {
         .kind = EVENT_OCALL,
         .route = route,
         .depth = saturated(outer.depth),
         .index = target.index,
         .enclave = target.number,
-    });
+    };
+    struct ticket ticket = writer_begin(call);
     nesting = (struct nesting){outer.depth + 1, EVENT_OCALL};
 
     sgx_status status = target.bridge(ms);
 
     writer_finish(ticket, route, saturated(status));
+    if (sight.shape && status == SGX_SUCCESS)
+        arguments_after(sight, call, ms);
     nesting = outer;
     return status;
 }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "arguments.h"
 #include "journal.h"
 #include "session.h"
 
@@ -140,6 +141,7 @@ void enclave_adopt_table(struct enclave *enclave, const struct sgx_ocall_table *
     bool is_first = !enclave->application_table;
     if (is_first) {
         enclave->traced_table = trace_table(enclave, table);
+        enclave->shapes = shapes_for(table->count);
         atomic_store_explicit(&enclave->application_table, table, memory_order_release);
     }
     unlock();

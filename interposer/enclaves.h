@@ -19,6 +19,7 @@ struct enclave {
     pid_t creator;
     const struct sgx_ocall_table *_Atomic application_table;
     const struct sgx_ocall_table *traced_table;
+    const struct shapes *shapes; /* NULL unless arguments are recorded */
     enum workers workers;
     _Atomic unsigned workers_started;
     sgx_worker_callback callbacks[SGX_WORKER_EVENTS]; /* the application's own */

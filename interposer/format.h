@@ -16,6 +16,7 @@ struct experiment {
     uint64_t
         worker_settings[4]; /* in the order of the SDK's configuration, after the pool's size */
     uint64_t affinity;
+    uint64_t salt[2]; /* of fingerprints; it goes when the control file does */
     uint8_t direct_ecalls[(UINT16_MAX + 1) / 8]; /* switchless ECALLs to send the ordinary way */
 };
 
@@ -42,7 +43,16 @@ enum loss_cause {
     LOSS_SIGNAL_HANDLER = 16,
 };
 
-enum event_kind { EVENT_NONE, EVENT_ECALL, EVENT_OCALL };
+enum event_kind {
+    EVENT_NONE,
+    EVENT_ECALL,
+    EVENT_OCALL,
+    /* These follow a call that succeeded, and use the fields as docs/formats.md says. */
+    EVENT_ECALL_ARGUMENTS,
+    EVENT_OCALL_ARGUMENTS,
+};
+
+enum { MAX_ARGUMENT_BYTES = (1 << 24) - 1 };
 
 enum route {
     ROUTE_DIRECT,       /* an ordinary transition */

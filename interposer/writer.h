@@ -60,6 +60,10 @@ static inline struct ticket writer_begin(struct event call)
         event->index = call.index;
         event->enclave = call.enclave;
         event->site = call.site;
+        if (call.kind > EVENT_OCALL) {
+            event->status = call.status;
+            event->end_ticks = call.end_ticks;
+        }
         event->start_ticks = ticks();
         keep_order();
         event->kind = call.kind;

@@ -7,6 +7,10 @@ import numpy as np
 
 CONTROL_FILE = "control"
 JOURNAL_FILE = "journal"
+SHAPES_FILE = "shapes"
+SAMPLES_FILE = "samples"
+PERIODS_FILE = "periods"
+OTHER_FILES = (CONTROL_FILE, JOURNAL_FILE, SHAPES_FILE, SAMPLES_FILE, PERIODS_FILE)
 THREAD_FILE = re.compile(r"thread-(?P<number>\d+)-(?P<pid>\d+)-(?P<tid>\d+)")
 WINDOW_FILE = re.compile(r"window-\d+-\d+-\d+")
 
@@ -24,6 +28,18 @@ EVENT = np.dtype(
     ]
 )
 
+# What `value` is depends on the counter: see Switch.
+SAMPLE = np.dtype([("counter", "<u4"), ("tid", "<u4"), ("ticks", "<i8"), ("value", "<i8")])
+SAMPLE_PERIOD_NS = 500_000  # of counters that are not exact
+
+# A row for each period, with thread 0, and then one for each thread that was seen in it.
+PERIOD = np.dtype(
+    [
+        (name, "<i8")
+        for name in ("start_ns", "length_ns", "ticks", "thread", "events", "seen_ns", "cost_ns")
+    ]
+)
+
 WINDOW_HEADER_BYTES = 8  # the position of the events that follow
 
 CONTROL = np.dtype(
@@ -37,10 +53,18 @@ CONTROL = np.dtype(
             *("retries_before_fallback", "retries_before_sleep", "affinity"),
         )
     ]
-    + [("direct_ecalls", "(8192,)u1")]
+    + [("salt", "(2,)<u8"), ("direct_ecalls", "(8192,)u1")]
 )
 
-ECALL, OCALL = 1, 2
+ECALL, OCALL, ECALL_ARGUMENTS, OCALL_ARGUMENTS = 1, 2, 3, 4
+
+
+class Switch(IntEnum):
+    """A sample of context switches: how the thread left its core, or that it is back."""
+
+    IN = 0
+    ASLEEP = 1
+    PREEMPTED = 2
 
 
 class Route(IntEnum):

@@ -18,6 +18,7 @@ FORMAT = "sgxtune-trace"
 VERSION = 1
 
 Mode = Literal["hardware", "simulation", "emulator", "unknown"]
+Role = Literal["cpu-time", "faults", "switches", "other"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Entry:
     private: bool | None = None
     switchless: bool | None = None  # as the enclave was built; known for ECALLs only
     calls_back: bool | None = None  # an OCALL with an allow list
+    allows: tuple[int, ...] | None = None  # the ECALLs on that list
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Image:
     ecalls: tuple[Entry, ...] | None = None
     ocalls: tuple[Entry, ...] | None = None
     edl: Edl | None = None
+    size_bytes: int | None = None  # when it is loaded
 
     def table(self, kind: Kind) -> tuple[Entry, ...] | None:
         return self.ecalls if kind == "ecall" else self.ocalls
@@ -156,6 +159,26 @@ class NativeCosts:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """The trace was made with probes, whose cost has been taken out of its times."""
+
+    pid: int
+    exact: bool  # they were in place all the time
+    overhead: float  # the share of the busiest thread's time that they took
+    probe_ns: float  # an entry and its return, at their cheapest
+
+
+@dataclass(frozen=True)
+class Counter:
+    name: str
+    role: Role
+    exact: bool  # every event was seen, not a sample
+    user_only: bool = False  # the kernel's part could not be counted
+    lost: int = 0
+    why_not: str | None = None  # it was not measured
+
+
+@dataclass(frozen=True)
 class Manifest:
     command: tuple[str, ...]
     working_directory: str
@@ -163,6 +186,8 @@ class Manifest:
     machine: Machine
     clock: Clock
     emulation: Emulation | None = None
+    attachment: Attachment | None = None
+    unsized_calls: dict[str, str] | None = None  # why, by name; None unless arguments are recorded
     # The rest is filled in when the target has ended.
     finished: bool = False
     exit_status: int | None = None  # as a shell gives it
@@ -171,6 +196,7 @@ class Manifest:
     duration_ns: int = 0
     mode: Mode = "unknown"
     native_costs: NativeCosts | None = None
+    counters: tuple[Counter, ...] = ()
     lost_events: int = 0
     loss_causes: tuple[str, ...] = ()
     why_empty: str | None = None

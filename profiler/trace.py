@@ -9,7 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgxtune.errors import SgxtuneError
-from sgxtune.profiler.format import ECALL, EVENT, OCALL, THREAD_FILE, Route
+from sgxtune.profiler.format import (
+    ECALL,
+    ECALL_ARGUMENTS,
+    EVENT,
+    OCALL,
+    OCALL_ARGUMENTS,
+    PERIOD,
+    PERIODS_FILE,
+    SAMPLE,
+    SAMPLES_FILE,
+    THREAD_FILE,
+    Route,
+)
 from sgxtune.profiler.manifest import Manifest, read_manifest
 from sgxtune.profiler.threads import ThreadFile
 
@@ -22,6 +34,7 @@ Ints = NDArray[np.int64]
 @dataclass(frozen=True)
 class Thread:
     file: str
+    number: int
     pid: int
     tid: int
     events: int  # that are there to be read
@@ -36,6 +49,7 @@ class Batch:
     """
 
     key: Ints
+    position: Ints  # in the thread's file
     parent_key: Ints  # or NO_PARENT
     route: NDArray[np.uint8]
     depth: NDArray[np.uint16]
@@ -52,6 +66,17 @@ class Batch:
         return found
 
 
+@dataclass(frozen=True)
+class Arguments:
+    """Of one thread's calls that succeeded, in the order in which they ended."""
+
+    key: Ints
+    end_ns: Ints
+    bytes: Ints  # of buffers, in and out
+    input: Ints  # a fingerprint; 0 where the call has more than could be seen
+    output: Ints
+
+
 def split_key(key: int) -> tuple[int, int, int]:
     """The enclave's number, ECALL or OCALL, and the index."""
     return key >> 18, key >> 16 & 3, key & 0xFFFF
@@ -61,7 +86,7 @@ class Trace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder)
-        if not self.manifest.finished:
+        if not self.manifest.finished and not self.manifest.attachment:
             self.manifest = _recovered(folder, self.manifest)
         self.threads = tuple(self._thread(*each) for each in self.manifest.threads.items())
         self.damaged_events = sum(self.manifest.threads.values())
@@ -72,7 +97,43 @@ class Trace:
         if not match or events < 0:
             raise SgxtuneError(f"{self.folder} lists a thread file '{name}'", "Record it again.")
         present = ThreadFile(self.folder / name).count
-        return Thread(name, int(match["pid"]), int(match["tid"]), min(events, present))
+        number, pid, tid = map(int, match.groups())
+        return Thread(name, number, pid, tid, min(events, present))
+
+    def _rows(self, name: str, row: np.dtype[np.void]) -> NDArray[np.void]:
+        path = self.folder / name
+        return np.fromfile(path, row) if path.is_file() else np.empty(0, row)
+
+    def samples(self) -> NDArray[np.void]:
+        """Of the manifest's counters, with `ticks` turned into the times that calls have."""
+        samples, clock = self._rows(SAMPLES_FILE, SAMPLE), self.manifest.clock
+        samples["ticks"] = _as_ns(samples["ticks"] - clock.origin_ticks, clock.ticks_per_ns)
+        return samples
+
+    def periods(self) -> NDArray[np.void]:
+        """Of an attachment, up to the last that the manifest counts."""
+        rows = self._rows(PERIODS_FILE, PERIOD)
+        ends_ns = np.cumsum(np.where(rows["thread"] == 0, rows["length_ns"], 0))
+        rows = rows[(ends_ns <= self.manifest.duration_ns) & (rows["events"] >= 0)]
+        rows["ticks"] -= self.manifest.clock.origin_ticks
+        return rows
+
+    def arguments(self, thread: Thread, size: int = BATCH_EVENTS) -> Iterator[Arguments]:
+        file, clock = ThreadFile(self.folder / thread.file), self.manifest.clock
+        for first in range(
+            0, thread.events if self.manifest.unsized_calls is not None else 0, size
+        ):
+            rows = file.read(first, min(first + size, thread.events))
+            rows = rows[(rows["kind"] == ECALL_ARGUMENTS) | (rows["kind"] == OCALL_ARGUMENTS)]
+            field = {name: rows[name].astype(np.int64) for name in EVENT.names or ()}
+            kind = field["kind"] - ECALL_ARGUMENTS + ECALL
+            yield Arguments(
+                key=field["enclave"] << 18 | kind << 16 | field["index"],
+                end_ns=_as_ns(field["start_ticks"] - clock.origin_ticks, clock.ticks_per_ns),
+                bytes=field["depth"] << 8 | field["route"],
+                input=field["end_ticks"],
+                output=field["site"] << 16 | field["status"],
+            )
 
     def batches(self, thread: Thread, size: int = BATCH_EVENTS) -> Iterator[Batch]:
         """Unknown kinds of record are passed over."""
@@ -80,13 +141,14 @@ class Trace:
         for first in range(0, thread.events, size):
             events = file.read(first, min(first + size, thread.events))
             is_call = (events["kind"] == ECALL) | (events["kind"] == OCALL)
+            position = first + np.flatnonzero(is_call)
             if not is_call.all():
                 events = events[is_call]
             if len(events):
                 # As opaque records, which numpy copies many times faster.
                 raw = f"V{EVENT.itemsize}"
                 events = np.concatenate([ancestors.view(raw), events.view(raw)]).view(EVENT)
-                yield self._batch(events, len(ancestors))
+                yield self._batch(events, position)
                 ancestors = events[_still_open(events["depth"])]
 
     def excerpt(self, thread: Thread, stretches: Sequence[tuple[int, int]], most: int) -> Batch:
@@ -109,9 +171,14 @@ class Trace:
         bounds = zip(places[::2], places[1::2], strict=True)
         parts = [file.read(first, min(end, first + most)) for first, end in bounds if first < end]
         events = np.concatenate([np.empty(0, EVENT), *parts])
-        return self._batch(events[(events["kind"] == ECALL) | (events["kind"] == OCALL)], 0)
+        events = events[(events["kind"] == ECALL) | (events["kind"] == OCALL)]
+        return self._batch(events, np.arange(len(events)))
 
-    def _batch(self, events: NDArray[np.void], ancestors: int) -> Batch:
+    def covers(self, times_ns: Ints) -> NDArray[np.bool_]:
+        return np.ones(len(times_ns), bool)
+
+    def _batch(self, events: NDArray[np.void], position: Ints) -> Batch:
+        """The events before those that have a `position` are there only as parents."""
         key = events["enclave"].astype(np.int64) << 18
         key |= events["kind"].astype(np.int64) << 16 | events["index"]
         start, end = (events[each].astype(np.int64) for each in ("start_ticks", "end_ticks"))
@@ -120,10 +187,11 @@ class Trace:
         # A call's true parent may have been lost, or begun before a fork.
         known = (parent != NO_PARENT) & (~finished[parent] | (end[parent] >= start))
         clock = self.manifest.clock
-        new = slice(ancestors, None)
+        new = slice(len(events) - len(position), None)
         elapsed = np.where(finished, np.maximum(end - start, 0), 0)
         return Batch(
             key=key[new],
+            position=position,
             parent_key=np.where(known, key[parent], NO_PARENT)[new],
             route=np.where(events["route"] > max(Route), Route.UNKNOWN, events["route"]).astype(
                 np.uint8

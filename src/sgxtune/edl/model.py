@@ -16,6 +16,25 @@ class Parameter:
     dimensions: tuple[int, ...] = ()
     attributes: tuple[tuple[str, str | None], ...] = ()  # (("in", None), ("size", "len"))
 
+    def has(self, *attributes: str) -> bool:
+        """Any of them."""
+        return any(name in attributes for name, _ in self.attributes)
+
+    @property
+    def is_pointer(self) -> bool:
+        """As it is passed: an array is one too."""
+        return bool(self.type.endswith("*") or self.dimensions or self.has("isptr", "isary"))
+
+    @property
+    def is_string(self) -> bool:
+        return self.has("string", "wstring")
+
+    @property
+    def element_type(self) -> str:
+        """Of a pointer or array that is spelt as one."""
+        pointed = self.type if self.dimensions else self.type.removesuffix("*")
+        return pointed.removeprefix("const ").strip()
+
 
 @dataclass(frozen=True)
 class Call:

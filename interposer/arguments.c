@@ -1,0 +1,175 @@
+#include "arguments.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "siphash.h"
+#include "writer.h"
+
+enum { CHUNK_BYTES = 1024, PAGE_BYTES = 4096, MAX_HASHED_BYTES = 1 << 16 };
+enum use { USE_IN = 1, USE_OUT = 2, USE_BUFFER = 4, USE_STRING = 8, USE_OPAQUE = 16 };
+
+struct place {
+    uint32_t offset, bytes;
+};
+
+struct argument {
+    uint32_t use;
+    struct place place; /* for a buffer, `bytes` is of one element */
+    struct place size, count;
+};
+
+struct shape {
+    uint32_t is_known, structure_bytes, first_argument, argument_count;
+};
+
+/* One EDL's. Its arguments follow, and then the next EDL's. */
+struct shapes {
+    uint32_t ecall_count, ocall_count, argument_count;
+    struct shape calls[];
+};
+
+static const struct argument *arguments_of(const struct shapes *shapes)
+{
+    return (const struct argument *)&shapes->calls[shapes->ecall_count + shapes->ocall_count];
+}
+
+const struct shapes *shapes_for(size_t ocalls)
+{
+    static const uint32_t *file;
+    int fd = file ? -1 : session_open("shapes", O_RDONLY);
+    struct stat facts;
+    if (fd >= 0 && fstat(fd, &facts) == 0) {
+        void *mapped = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        file = mapped == MAP_FAILED ? NULL : mapped;
+    }
+    if (fd >= 0)
+        close(fd);
+    const struct shapes *shapes = file ? (const struct shapes *)(file + 1) : NULL;
+    for (uint32_t left = file ? *file : 0; left; left--) {
+        if (shapes->ocall_count == ocalls)
+            return shapes;
+        shapes = (const struct shapes *)(arguments_of(shapes) + shapes->argument_count);
+    }
+    return NULL;
+}
+
+/* By a system call: with a stale EDL an address may be anything, and the target must survive. */
+static bool peek(void *copy, uintptr_t address, size_t size)
+{
+    struct iovec to = {copy, size}, from = {(void *)address, size};
+    return !size || process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)size;
+}
+
+static uint64_t value_at(const uint8_t *structure, struct place place)
+{
+    uint64_t value = place.bytes ? 0 : 1;
+    memcpy(&value, structure + place.offset, place.bytes < 8 ? place.bytes : 8);
+    return value;
+}
+
+/* With its terminator. Past the limit, or if it cannot be read, more than is hashed. */
+static uint64_t string_bytes(uintptr_t address, size_t unit)
+{
+    uint8_t chunk[256];
+    for (size_t done = 0, size; done <= MAX_HASHED_BYTES; done += size) {
+        size = PAGE_BYTES - (address + done) % PAGE_BYTES;
+        size = size < sizeof chunk ? size : sizeof chunk;
+        if (!peek(chunk, address + done, size))
+            break;
+        for (size_t at = 0; at + unit <= size; at += unit) {
+            if (!memcmp(chunk + at, &(uint32_t){0}, unit))
+                return done + at + unit;
+        }
+    }
+    return MAX_HASHED_BYTES + 1;
+}
+
+static uint64_t buffer_bytes(const struct argument *buffer, uintptr_t address, const uint8_t *ms)
+{
+    uint64_t bytes;
+    if (buffer->use & USE_STRING)
+        return string_bytes(address, buffer->place.bytes);
+    if (__builtin_mul_overflow(value_at(ms, buffer->size), value_at(ms, buffer->count), &bytes) ||
+        bytes > UINT32_MAX)
+        return UINT32_MAX;
+    return bytes * buffer->place.bytes;
+}
+
+static bool hash_buffer(struct siphash *hash, uintptr_t address, uint64_t bytes)
+{
+    uint8_t chunk[CHUNK_BYTES];
+    for (size_t done = 0, size; bytes <= MAX_HASHED_BYTES && done < bytes; done += size) {
+        size = bytes - done < sizeof chunk ? bytes - done : sizeof chunk;
+        if (!peek(chunk, address + done, size))
+            return false;
+        siphash_bytes(hash, chunk, size);
+    }
+    return bytes <= MAX_HASHED_BYTES;
+}
+
+/* Of the arguments that go one way, whose buffers are added to the bytes. 0 if some are unseen. */
+static uint64_t fingerprint(struct sight *sight, enum use way, const void *ms)
+{
+    UNNOTICED;
+    uint8_t structure[CHUNK_BYTES];
+    if (!peek(structure, (uintptr_t)ms, sight->shape->structure_bytes)) {
+        sight->shape = NULL;
+        return 0;
+    }
+    struct siphash hash = siphash_begin(experiment.salt);
+    bool is_whole = true;
+    for (uint32_t i = 0; i < sight->shape->argument_count; i++) {
+        const struct argument *each = &sight->arguments[i];
+        if (!(each->use & USE_BUFFER)) {
+            is_whole &= !(each->use & USE_OPAQUE);
+            if (each->use & way)
+                siphash_bytes(&hash, structure + each->place.offset, each->place.bytes);
+            continue;
+        }
+        uintptr_t address = value_at(structure, (struct place){each->place.offset, 8});
+        siphash_word(&hash, address != 0);
+        if (address && each->use & way) {
+            uint64_t bytes = buffer_bytes(each, address, structure);
+            sight->bytes += bytes;
+            siphash_word(&hash, bytes);
+            is_whole &= hash_buffer(&hash, address, bytes);
+        }
+    }
+    return is_whole ? siphash_end(&hash) | 1 : 0;
+}
+
+struct sight arguments_before(const struct shapes *shapes, enum event_kind kind, size_t index,
+                              const void *ms)
+{
+    bool is_ecall = kind == EVENT_ECALL;
+    if (index >= (is_ecall ? shapes->ecall_count : shapes->ocall_count))
+        return (struct sight){0};
+    const struct shape *shape = &shapes->calls[index + (is_ecall ? 0 : shapes->ecall_count)];
+    if (!shape->is_known)
+        return (struct sight){0};
+    struct sight sight = {shape, arguments_of(shapes) + shape->first_argument, 0, 0};
+    sight.input = fingerprint(&sight, USE_IN, ms);
+    return sight;
+}
+
+void arguments_after(struct sight sight, struct event call, const void *ms)
+{
+    uint64_t output = fingerprint(&sight, USE_OUT, ms);
+    uint32_t bytes = sight.bytes < MAX_ARGUMENT_BYTES ? (uint32_t)sight.bytes : MAX_ARGUMENT_BYTES;
+    if (sight.shape) {
+        writer_begin((struct event){
+            .kind = call.kind == EVENT_ECALL ? EVENT_ECALL_ARGUMENTS : EVENT_OCALL_ARGUMENTS,
+            .route = (uint8_t)bytes,
+            .depth = (uint16_t)(bytes >> 8),
+            .index = call.index,
+            .enclave = call.enclave,
+            .status = (uint16_t)(output >> 16),
+            .site = (uint16_t)(output >> 32),
+            .end_ticks = output ? sight.input : 0,
+        });
+    }
+}

@@ -1,0 +1,107 @@
+"""Where edger8r puts each argument of a call in its marshalling structure, and how large it is."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+from typing import NamedTuple
+
+import numpy as np
+
+from sgxtune.edl.model import Call, Interface, Parameter
+from sgxtune.edl.sizes import POINTER, Sizes, Unsized, aligned, number
+from sgxtune.errors import SgxtuneError
+
+_MAX_STRUCTURE_BYTES = 1024  # interposer/arguments.c has room for this
+
+
+class Use(IntFlag):
+    IN = 1
+    OUT = 2
+    BUFFER = 4  # the structure holds its address
+    STRING = 8
+    OPAQUE = 16  # user_check: what it points at is not known
+
+
+class Argument(NamedTuple):
+    """A buffer's length is `bytes` times the two other arguments, where it has them."""
+
+    use: int
+    offset: int
+    bytes: int
+    size_offset: int = 0
+    size_bytes: int = 0
+    count_offset: int = 0
+    count_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Shapes:
+    data: bytes  # for the interposer
+    skipped: dict[str, str]  # why, by call
+
+
+def shapes_of(interfaces: list[Interface]) -> Shapes:
+    """The interposer knows an enclave's EDL by its number of OCALLs."""
+    counts = [len(each.ocalls) for each in interfaces]
+    if len(set(counts)) < len(counts):
+        raise SgxtuneError(
+            "--args cannot tell apart two enclaves with the same number of OCALLs",
+            "Record once with each --edl.",
+        )
+    words, skipped = [], {}
+    for interface in interfaces:
+        sizes, calls, rows = Sizes(interface), [], list[Argument]()
+        for call in interface.calls:
+            try:
+                length, arguments = _layout(call, sizes)
+            except Unsized as reason:
+                skipped[call.name] = str(reason)
+                calls += [0, 0, 0, 0]
+                continue
+            calls += [1, length, len(rows), len(arguments)]
+            rows += arguments
+        header = [len(interface.ecalls), len(interface.ocalls), len(rows)]
+        words += [*header, *calls, *(word for row in rows for word in row)]
+    return Shapes(np.array([len(interfaces), *words], "<u4").tobytes(), skipped)
+
+
+def _layout(call: Call, sizes: Sizes) -> tuple[int, list[Argument]]:
+    end, places = 0, {}
+
+    def place(name: str, size: int, alignment: int) -> int:
+        nonlocal end
+        places[name] = aligned(end, alignment), size
+        end = sum(places[name])
+        return places[name][0]
+
+    results = []
+    if call.return_type != "void":
+        size, alignment = sizes.of(call.return_type)
+        results.append(Argument(Use.OUT, place("", size, alignment), size))
+    if call.propagate_errno:
+        place("", *sizes.of("int"))  # stale unless the call failed, so it is left out
+    for parameter in call.parameters:
+        place(parameter.name, *(POINTER if parameter.is_pointer else sizes.of(parameter.type)))
+        if call.kind == "ecall" and parameter.is_string:
+            place("", *sizes.of("size_t"))
+    if end > _MAX_STRUCTURE_BYTES:
+        raise Unsized(f"its arguments take over {_MAX_STRUCTURE_BYTES:,} bytes")
+    return end, results + [_argument(each, places, sizes) for each in call.parameters]
+
+
+def _argument(parameter: Parameter, places: dict[str, tuple[int, int]], sizes: Sizes) -> Argument:
+    (offset, length), attributes = places[parameter.name], dict(parameter.attributes)
+    if not parameter.is_pointer:
+        return Argument(Use.IN, offset, length)
+    if "user_check" in attributes:
+        return Argument(Use.IN | Use.OPAQUE, offset, length)
+    use = Use.BUFFER | Use.IN * ("in" in attributes) | Use.OUT * ("out" in attributes)
+    if parameter.is_string:
+        return Argument(use | Use.STRING, offset, sizes.of(parameter.element_type)[0])
+    length = 1 if "size" in attributes else sizes.of_target(parameter)
+    factors: list[int] = []
+    for value in (attributes.get("size"), attributes.get("count")):
+        factors += places[value] if value and value in places else (0, 0)
+        length *= number(value) if value and value not in places else 1
+    if length >= 2**32:
+        raise Unsized(f"{parameter.name} is over 4 GiB")
+    return Argument(use, offset, length, *factors)
