@@ -8,6 +8,7 @@ from pathlib import Path
 from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 PARTS = ("interposer", "profiler", "analyzer", "tuner", "reports", "bench_apps")
 FLAGS = [
@@ -15,20 +16,30 @@ FLAGS = [
     *("-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread"),
     *("-static-libgcc", "-Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--as-needed"),
 ]
+BPF_FLAGS = ["-target", "bpf", "-O2", "-g", "-Wall", "-I/usr/include/x86_64-linux-gnu", "-c"]
 
 
 class BuildLibrary(build_ext):
     """Calls the compiler itself: Python's own flags would add its RUNPATH to the library."""
 
     def get_ext_filename(self, fullname: str) -> str:
-        return f"{Path(*fullname.split('.'))}.so"
+        return f"{Path(*fullname.split('.'))}{'.bpf.o' if fullname.endswith('probes') else '.so'}"
 
     def build_extension(self, ext: Extension) -> None:
         output = Path(self.get_ext_fullpath(ext.name))
         output.parent.mkdir(parents=True, exist_ok=True)
+        if ext.optional:
+            self.build_kernel_program(ext, output)
+            return
         compiler = shlex.split(os.environ.get("CC", "cc"))
         extra = shlex.split(os.environ.get("CFLAGS", ""))
         subprocess.run([*compiler, *FLAGS, *extra, *ext.sources, "-ldl", "-o", output], check=True)
+
+    def build_kernel_program(self, ext: Extension, output: Path) -> None:
+        try:
+            subprocess.run(["clang", *BPF_FLAGS, *ext.sources, "-o", output], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise CompileError("`sgxtune attach` needs clang and libbpf's headers") from error
 
 
 class AnyPythonWheel(bdist_wheel):
@@ -57,7 +68,11 @@ setup(
             "sgxtune.interposer.libsgxtune",
             sources=sorted(map(str, Path("interposer").glob("*.c"))),
             depends=sorted(map(str, Path("interposer").glob("*.h"))),
-        )
+        ),
+        Extension("sgxtune.profiler.attach.libdummies", ["profiler/attach/dummies.c"]),
+        Extension(
+            "sgxtune.profiler.attach.probes", ["profiler/attach/probes.bpf.c"], optional=True
+        ),
     ],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
 )

@@ -1,11 +1,16 @@
 """Tries out what sgxtune needs of this machine."""
 
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.attach.cost import ProbeCost
+from sgxtune.profiler.attach.probes import Probes
+from sgxtune.profiler.counters import Counters
+from sgxtune.profiler.elf import Binaries
 from sgxtune.profiler.launch import Target
 from sgxtune.profiler.machine import this_machine
 from sgxtune.profiler.record import record
@@ -25,7 +30,7 @@ class Check:
 
 
 def run_checks() -> list[Check]:
-    return [_recording(), _tools(), _sdk(), _hardware(), _cores()]
+    return [_recording(), _tools(), _sdk(), _attaching(), _counters(), _hardware(), _cores()]
 
 
 def _recording() -> Check:
@@ -61,6 +66,26 @@ def _sdk() -> Check:
         f"at {folder}" if found else f"not at {folder}; the demo uses the emulator",
         "Install it from https://github.com/intel/linux-sgx, and set SGX_SDK to its folder.",
     )
+
+
+def _attaching() -> Check:
+    try:
+        with Probes() as probes, Binaries() as binaries:
+            ProbeCost(probes, binaries)
+    except SgxtuneError as error:
+        return Check("Attaching", False, error.message, error.remedy)
+    return Check("Attaching", True, "the kernel takes the probes", "")
+
+
+def _counters() -> Check:
+    try:
+        with Counters(["context-switches", "page-faults", "task-clock", "cycles"]) as counters:
+            counters.follow([os.getpid()])
+            working = [each.name for each in counters.opened]
+    except SgxtuneError as error:
+        return Check("Counters", False, error.message, error.remedy)
+    remedy = "Lower kernel.perf_event_paranoid to 2, or run with CAP_PERFMON."
+    return Check("Counters", bool(working), ", ".join(working) or "none can be opened", remedy)
 
 
 def _hardware() -> Check:

@@ -14,9 +14,10 @@ _FIRST_SPAN_S = 0.005
 class Stopwatch:
     """Started when a trace begins. The longer it has run, the better it knows the rate."""
 
-    def __init__(self, library: Path) -> None:
+    def __init__(self, library: Path, monotonic: bool = False) -> None:
         # Without these the counter's rate follows the core's frequency, or stops when it idles.
-        self.use_tsc = {"constant_tsc", "nonstop_tsc"} <= set(cpu_info().get("flags", "").split())
+        is_steady = {"constant_tsc", "nonstop_tsc"} <= set(cpu_info().get("flags", "").split())
+        self.use_tsc = is_steady and not monotonic
         self._ticks: Callable[[], int] = time.monotonic_ns
         if self.use_tsc:
             read_tsc = ctypes.CDLL(str(library)).sgxtune_read_tsc

@@ -2,7 +2,6 @@
 
 import shutil
 import stat
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 from sgxtune.profiler import symbols
 from sgxtune.profiler.elf import Binaries, Binary
 from sgxtune.profiler.format import CONTROL, CONTROL_FILE, LOSS_CAUSES
+from sgxtune.profiler.images import image_of, named_apart
 from sgxtune.profiler.journal import Note, read_journal
 from sgxtune.profiler.manifest import Enclave, Image, Manifest, Mode, Site, WorkerCounts, Workers
 from sgxtune.profiler.threads import count_events
@@ -72,9 +72,8 @@ class _Run:
         for note in self._all("runtime"):
             if "emulator" in note:
                 return "emulator"
-            library = Path(note["sgx_ecall"][0][0]).name
-            if library.startswith("libsgx_urts"):
-                return "simulation" if library.startswith("libsgx_urts_sim") else "hardware"
+            if (mode := symbols.mode_of(note["sgx_ecall"][0][0])) != "unknown":
+                return mode
         return "unknown"
 
     def enclaves(self) -> tuple[tuple[Image, ...], tuple[Enclave, ...]]:
@@ -114,21 +113,13 @@ class _Run:
                     counts=msgspec.convert(counts.get(number), WorkerCounts | None),
                 )
             )
-        return _named_apart(images), tuple(sorted(enclaves, key=lambda each: each.number))
+        return named_apart(images), tuple(sorted(enclaves, key=lambda each: each.number))
 
     def _image(self, path: str | None, binary: Binary | None, table: Note | None) -> Image:
-        stem = symbols.edl_stem(self._addresses(table, "table")[0]) if table else None
-        bridges = self._addresses(table, "bridges") if table else None
-        ecalls = symbols.ecall_entries(binary) if binary else None
-        if table:
-            ecalls = symbols.named_by_proxies(ecalls, self._addresses(table, "table")[0])
-        return Image(
-            name=Path(path).name if path else f"{stem or 'enclave'} (from memory)",
-            path=path,
-            stem=stem,
-            ecalls=ecalls,
-            ocalls=None if bridges is None else symbols.ocall_entries(stem, bridges, binary),
-        )
+        if not table:
+            return image_of(path, binary, None, ())
+        address, bridges = self._addresses(table, "table")[0], self._addresses(table, "bridges")
+        return image_of(path, binary, address, bridges)
 
     def sites(self, images: tuple[Image, ...]) -> dict[int, Site]:
         proxies = {
@@ -190,15 +181,3 @@ class _Run:
             f"{name} never loaded the tracer: it failed to start, or is statically linked or "
             "privileged. Make it work without sgxtune first, and check LD_LIBRARY_PATH."
         )
-
-
-def _named_apart(images: list[Image]) -> tuple[Image, ...]:
-    """Many projects call every enclave enclave.signed.so."""
-    names, paths = (Counter(each.name for each in images), Counter(each.path for each in images))
-
-    def name(position: int, image: Image) -> str:
-        if names[image.name] == 1:
-            return image.name
-        return image.path if image.path and paths[image.path] == 1 else f"{image.name}#{position}"
-
-    return tuple(replace(image, name=name(at, image)) for at, image in enumerate(images))

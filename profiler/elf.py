@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -58,6 +58,10 @@ class Binary:
     def is_static(self) -> bool:
         return not any(self._file.iter_segments("PT_INTERP"))
 
+    @property
+    def is_library(self) -> bool:
+        return bool(self._file["e_type"] == "ET_DYN" and self.is_static)
+
     @cached_property
     @_if_damaged((np.empty(0, _SYMBOL), b""))
     def _symbol_table(self) -> tuple[NDArray[np.void], bytes]:
@@ -98,7 +102,7 @@ class Binary:
         return found
 
     def _uses_of(self, address: int) -> Iterator[int]:
-        for start, data in self._code:
+        for start, data in self.code:
             for lea in _LEA.finditer(data):
                 distance = int.from_bytes(lea[1], "little", signed=True)
                 if start + lea.start() + _LEA_BYTES + distance == address:
@@ -135,11 +139,52 @@ class Binary:
         return [(each["p_vaddr"], each.data(), each["p_flags"]) for each in loaded]
 
     @cached_property
-    def _code(self) -> list[tuple[int, bytes]]:
+    def code(self) -> list[tuple[int, bytes]]:
         return [(start, data) for start, data, flags in self._segments if flags & _PF_X]
 
+    @property
+    def contents(self) -> list[bytes]:
+        return [data for _, data, _ in self._segments]
+
+    @cached_property
+    @_if_damaged([])
+    def _headers(self) -> list[Any]:
+        return [each.header for each in self._file.iter_segments("PT_LOAD")]
+
+    @property
+    def base(self) -> int:
+        """The address that the file's first byte has."""
+        return int(self._headers[0].p_vaddr - self._headers[0].p_offset) if self._headers else 0
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(each.p_memsz for each in self._headers)
+
+    def offset_of(self, address: int) -> int | None:
+        for each in self._headers:
+            if 0 <= address - each.p_vaddr < each.p_filesz:
+                return int(address - each.p_vaddr + each.p_offset)
+        return None
+
+    @_if_damaged(b"")
+    def section(self, name: str) -> bytes:
+        return bytes(self._file.get_section_by_name(name).data())
+
+    @_if_damaged([])
+    def slots_of(self, imports: Collection[str]) -> list[int]:
+        """Where the loader puts the addresses of these functions of other files."""
+        symbols, strings = np.frombuffer(self.section(".dynsym"), _SYMBOL), self.section(".dynstr")
+        names = (re.finditer(re.escape(name.encode()) + b"\0", strings) for name in imports)
+        wanted = np.isin(symbols["name"], [each.start() for found in names for each in found])
+        numbers = np.flatnonzero(wanted & (symbols["section"] == 0))
+        sections = self._file.iter_sections("SHT_RELA") if len(numbers) else ()
+        tables = (np.frombuffer(section.data(), _RELOCATION) for section in sections)
+        return [
+            int(at) for rows in tables for at in rows["offset"][np.isin(rows["symbol"], numbers)]
+        ]
+
     def is_code(self, address: int) -> bool:
-        return any(start <= address < start + len(data) for start, data in self._code)
+        return any(start <= address < start + len(data) for start, data in self.code)
 
     def read(self, address: int, size: int) -> bytes:
         """Empty unless the file holds all of them."""

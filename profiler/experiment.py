@@ -1,5 +1,6 @@
 """Ways to change a run at load time, with no rebuild."""
 
+import secrets
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -45,6 +46,7 @@ def control_file(experiment: Experiment, clock: Clock, max_bytes: int | None) ->
     control["use_tsc"] = clock.source == "tsc"
     control["max_bytes"] = max_bytes or 0
     control["untraced"] = max_bytes is None
+    control["salt"] = np.frombuffer(secrets.token_bytes(16), np.uint64)
     if platform := experiment.emulate:
         control["ecall_ticks"] = platform.ecall_ns * clock.ticks_per_ns
         control["ocall_ticks"] = platform.ocall_ns * clock.ticks_per_ns

@@ -16,14 +16,19 @@ def cpu_info() -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in fields}
 
 
-def this_machine() -> Machine:
+def online_cpus() -> list[int]:
+    return [int(each) for each in re.findall(r"^cpu(\d+)", _read(Path("/proc/stat")), re.MULTILINE)]
+
+
+def this_machine(pid: int = 0) -> Machine:
+    """As that process finds it, or we do."""
     cpu = cpu_info()
     return Machine(
         cpu=cpu.get("model name", platform.machine()),
         microcode=cpu.get("microcode"),
         kernel=platform.release(),
-        affinity_cpus=len(os.sched_getaffinity(0)),
-        quota_cpus=quota_cpus(_read(Path("/proc/self/cgroup")), _CGROUPS),
+        affinity_cpus=len(os.sched_getaffinity(pid)),
+        quota_cpus=quota_cpus(_read(Path("/proc", str(pid or "self"), "cgroup")), _CGROUPS),
     )
 
 

@@ -90,6 +90,8 @@ def _calls(interface: Interface, kind: Kind) -> tuple[Call, ...]:
 
 
 def _named(image: Image, interface: Interface, search: SearchPath) -> Image:
+    indexes = {call.name: index for index, call in enumerate(interface.ecalls)}
+
     def entries(kind: Kind) -> tuple[Entry, ...]:
         return tuple(
             replace(
@@ -97,6 +99,7 @@ def _named(image: Image, interface: Interface, search: SearchPath) -> Image:
                 name=call.name,
                 private=call.private,
                 calls_back=bool(call.allow),
+                allows=tuple(indexes[name] for name in call.allow),
             )
             for index, call in enumerate(_calls(interface, kind))
         )

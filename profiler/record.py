@@ -1,9 +1,5 @@
 """Records a command into a trace folder."""
 
-import contextlib
-import os
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +12,15 @@ from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import Platform
 from sgxtune.profiler import launch, threads
 from sgxtune.profiler.clock import Stopwatch
+from sgxtune.profiler.counters import Counters
 from sgxtune.profiler.describe import describe
 from sgxtune.profiler.experiment import UNCHANGED, Experiment, control_file
-from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, THREAD_FILE, WINDOW_FILE
+from sgxtune.profiler.folder import append, new_trace
+from sgxtune.profiler.format import CONTROL, CONTROL_FILE, JOURNAL_FILE, SAMPLES_FILE, SHAPES_FILE
 from sgxtune.profiler.machine import this_machine
-from sgxtune.profiler.manifest import FILE, FORMAT, Emulation, Manifest, NativeCosts, write_manifest
+from sgxtune.profiler.manifest import Emulation, Manifest, NativeCosts, write_manifest
 from sgxtune.profiler.naming import with_names
+from sgxtune.profiler.shapes import Shapes
 
 DEFAULT_MAX_BYTES = 4 << 30
 
@@ -34,10 +33,13 @@ def record(
     max_bytes: int = DEFAULT_MAX_BYTES,
     experiment: Experiment = UNCHANGED,
     calibration: Platform | None = None,
+    counters: Sequence[str] = (),
+    shapes: Shapes | None = None,
     say: Callable[[str], None] = lambda message: None,
 ) -> tuple[Manifest, launch.Outcome]:
     """Run `target` to its end. If we are killed first, the folder still opens as a trace."""
-    stopwatch = Stopwatch(launch.interposer_library())
+    # Samples come with the monotonic clock, and must be placed to within a call.
+    stopwatch = Stopwatch(launch.interposer_library(), monotonic=bool(counters))
     manifest = Manifest(
         command=tuple(target.command),
         working_directory=str((target.cwd or Path()).absolute()),
@@ -45,31 +47,26 @@ def record(
         machine=this_machine(),
         clock=stopwatch.clock(),
         emulation=_emulation(experiment),
+        unsized_calls=shapes.skipped if shapes else None,
     )
-    old = _set_aside(folder, force)
-    with contextlib.ExitStack() as unless_started:
-
-        def started() -> None:
-            unless_started.pop_all()
-            if old:  # now, or killing us would leave it hidden for good
-                shutil.rmtree(old, ignore_errors=True)
-
-        if old:
-            unless_started.callback(old.rename, folder)
-        folder.mkdir(mode=0o700, parents=True)
-        unless_started.callback(shutil.rmtree, folder, ignore_errors=True)
-        _prepare(folder, manifest, control_file(experiment, manifest.clock, max_bytes))
+    with Counters(counters) as sampled, new_trace(folder, force) as started:
+        _prepare(folder, manifest, control_file(experiment, manifest.clock, max_bytes), shapes)
+        sampled.follow(None)
         with launch.preloading({**target.env, "SGXTUNE_TRACE": str(folder.absolute())}) as env:
             outcome = launch.run(replace(target, env=env), say, started)
+        samples = sampled.take()
     if not (folder / CONTROL_FILE).is_file():
         raise SgxtuneError(
             f"{folder} was removed while the command ran",
             "Give -o a folder that the command leaves alone.",
         )
     np.memmap(folder / CONTROL_FILE, CONTROL)["max_bytes"] = 0  # for whatever still runs
+    if counters:
+        append(folder / SAMPLES_FILE, samples.tobytes())
     manifest = replace(
         manifest,
         finished=True,
+        counters=sampled.counters,
         exit_status=outcome.exit_status,
         signal=outcome.signal,
         left_running=outcome.left_running,
@@ -82,8 +79,8 @@ def record(
         costs = NativeCosts(calibration.ecall_ns, calibration.ocall_ns)
         manifest = replace(manifest, native_costs=costs)
     write_manifest(folder, manifest)
-    for name in (CONTROL_FILE, JOURNAL_FILE):
-        (folder / name).unlink()
+    for name in (CONTROL_FILE, JOURNAL_FILE, SHAPES_FILE):
+        (folder / name).unlink(missing_ok=True)
     return manifest, outcome
 
 
@@ -108,32 +105,9 @@ def _emulation(experiment: Experiment) -> Emulation | None:
     )
 
 
-def _set_aside(folder: Path, force: bool) -> Path | None:
-    """Moves an old trace out of the way, so that it survives a command that cannot start."""
-    if not os.path.lexists(folder):
-        return None
-    if not _is_trace_or_empty(folder) or folder.samefile("."):
-        raise SgxtuneError(f"{folder} exists and is not a trace", "Choose another name for -o.")
-    if any(folder.iterdir()) and not force:
-        raise SgxtuneError(f"{folder} exists", "Pass --force to replace it.")
-    return folder.rename(tempfile.mkdtemp(prefix=f".{folder.name}.old-", dir=folder.parent))
-
-
-def _is_trace_or_empty(folder: Path) -> bool:
-    """Names alone prove nothing: other programs write a manifest.json or a journal too."""
-    if folder.is_symlink() or not folder.is_dir():
-        return False
-    files = list(folder.iterdir())
-    for file in files:
-        is_events = THREAD_FILE.fullmatch(file.name) or WINDOW_FILE.fullmatch(file.name)
-        if not file.is_file() or not (is_events or file.name in (FILE, CONTROL_FILE, JOURNAL_FILE)):
-            return False
-    manifest = folder / FILE
-    return not files or (manifest.exists() and f'"{FORMAT}"'.encode() in manifest.read_bytes())
-
-
-def _prepare(folder: Path, manifest: Manifest, control: bytes) -> None:
-    for name, content in ((CONTROL_FILE, control), (JOURNAL_FILE, b"")):
-        (folder / name).touch(mode=0o600)
-        (folder / name).write_bytes(content)
+def _prepare(folder: Path, manifest: Manifest, control: bytes, shapes: Shapes | None) -> None:
+    append(folder / CONTROL_FILE, control)
+    append(folder / JOURNAL_FILE, b"")
+    if shapes:
+        append(folder / SHAPES_FILE, shapes.data)
     write_manifest(folder, manifest)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sgxtune.profiler.elf import Binary
-from sgxtune.profiler.manifest import Entry, Site
+from sgxtune.profiler.manifest import Entry, Mode, Site
 
 _ROW_BYTES = 16  # a pointer to the bridge, is_priv, is_switchless and padding
 _TABLE_PREFIX = "ocall_table_"
@@ -80,23 +80,37 @@ def edl_stem(table: Address) -> str | None:
 def ocall_entries(
     stem: str | None, bridges: Sequence[Address], enclave: Binary | None
 ) -> tuple[Entry, ...]:
-    calls_back = _calls_back(enclave, len(bridges)) if enclave else None
+    allowed = _allowed(enclave, len(bridges)) if enclave else None
     return tuple(
         Entry(
             _bridge_name(bridge, f"{stem}_") if stem else None,
-            calls_back=calls_back[index] if calls_back else None,
+            calls_back=bool(allowed[index]) if allowed else None,
+            allows=allowed[index] if allowed else None,
         )
         for index, bridge in enumerate(bridges)
     )
 
 
-def _calls_back(enclave: Binary, ocalls: int) -> list[bool] | None:
+def ocall_count(enclave: Binary) -> int | None:
+    matrix = enclave.address_of("g_dyn_entry_table")
+    return None if matrix is None else enclave.word(matrix)
+
+
+def _allowed(enclave: Binary, ocalls: int) -> list[tuple[int, ...]] | None:
     """From the enclave's matrix of which ECALLs each OCALL allows."""
     matrix, table = enclave.address_of("g_dyn_entry_table"), enclave.address_of("g_ecall_table")
     if matrix is None or table is None or enclave.word(matrix) != ocalls:
         return None
     ecalls = enclave.word(table)
-    return [b"\1" in enclave.read(matrix + 8 + row * ecalls, ecalls) for row in range(ocalls)]
+    rows = (enclave.read(matrix + 8 + row * ecalls, ecalls) for row in range(ocalls))
+    return [tuple(each.start() for each in re.finditer(b"\1", row)) for row in rows]
+
+
+def mode_of(runtime: str) -> Mode:
+    name = Path(runtime).name
+    if not name.startswith("libsgx_urts"):
+        return "unknown"
+    return "simulation" if name.startswith("libsgx_urts_sim") else "hardware"
 
 
 def _bridge_name(address: Address, prefix: str) -> str | None:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -37,7 +37,16 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table
     return grid
 
 
-def print_table(out: Console, grid: Table) -> None:
+def labelled(rows: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 1, 0, 0))
+    grid.add_column(min_width=9, no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in rows:
+        grid.add_row(plain(label, "bold"), plain(text))
+    return grid
+
+
+def print_table(out: Console, grid: RenderableType) -> None:
     for line in out.render_lines(grid, pad=False):
         text = Text.assemble(*((part.text, part.style or "") for part in line))
         text.rstrip()

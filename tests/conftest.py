@@ -1,13 +1,15 @@
 """The two runtimes that every end-to-end test runs on, and bench apps built for them."""
 
 import functools
+import itertools
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import Sdk, make
+from made_traces import TraceMaker
+from support import Sdk, make, replace_in, write_project
 
 from sgxtune.bench_apps import emulator
 from sgxtune.bench_apps.projects import copy_app
@@ -70,3 +72,22 @@ def built_app_on(tmp_path_factory: pytest.TempPathFactory) -> Callable[[Sdk, str
 def built_app(sdk: Sdk, built_app_on: Callable[[Sdk, str], Path]) -> Callable[[str], Path]:
     """The folder of a bench app, built once a session. Copy it before changing anything."""
     return functools.partial(built_app_on, sdk)
+
+
+@pytest.fixture(scope="session")
+def server_app(sdk: Sdk, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The folder of tests/server, built."""
+    sources = {
+        part: (Path(__file__).parent / "server" / name).read_text()
+        for part, name in (("edl", "Enclave.edl"), ("enclave", "Enclave.c"), ("app", "App.c"))
+    }
+    folder = write_project(tmp_path_factory.mktemp(sdk.name) / "server", **sources, tcs=10)
+    replace_in(folder / "Enclave/Enclave.config.xml", "0x800000", "0x100000")
+    make(sdk, folder)
+    return folder
+
+
+@pytest.fixture
+def new_trace(tmp_path: Path) -> Callable[..., TraceMaker]:
+    numbers = itertools.count()
+    return lambda **entries: TraceMaker(tmp_path / f"trace{next(numbers)}", **entries)

@@ -30,7 +30,7 @@ def buffers_of(call: Call) -> list[Buffer]:
     for parameter in call.parameters:
         attributes = dict(parameter.attributes)
         if flags := tuple(flag for flag in ("in", "out", "string") if flag in attributes):
-            target = _target_type(parameter)
+            target = parameter.element_type
             type_size = "1" if target == "void" else f"sizeof({target})"
             count = attributes.get("count") or str(math.prod(parameter.dimensions))
             size = attributes.get("size") or type_size
@@ -55,11 +55,6 @@ def check_subset(interface: Interface) -> None:
                 raise SgxtuneError(message, location=call.location)
 
 
-def _target_type(parameter: Parameter) -> str:
-    pointed_to = parameter.type if parameter.dimensions else parameter.type.removesuffix("*")
-    return pointed_to.removeprefix("const ").strip()
-
-
 def _mistake_in(parameter: Parameter) -> str:
     given = {name for name, _ in parameter.attributes}
     if not parameter.dimensions and not parameter.type.endswith("*"):
@@ -70,10 +65,10 @@ def _mistake_in(parameter: Parameter) -> str:
         return "needs [in], [out] or [user_check]"
     if "out" in given and parameter.type.startswith("const "):
         return "is const, so it cannot be [out]"
-    if "string" in given and ("in" not in given or _target_type(parameter) != "char"):
+    if "string" in given and ("in" not in given or parameter.element_type != "char"):
         return "must be an [in] char pointer to be a [string]"
     if ("string" in given or parameter.dimensions) and given & {"size", "count"}:
         return "has a length already, so it takes no [size] or [count]"
-    if _target_type(parameter) == "void" and "size" not in given:
+    if parameter.element_type == "void" and "size" not in given:
         return "points to void, so it needs a [size]"
     return ""

@@ -77,7 +77,9 @@ static sgx_status_t ocall(unsigned index, void *ms)
 
     frame->stack_bottom = (uintptr_t)__builtin_frame_address(0);
     frame->ocall = (int)index;
-    return table->bridges[index](ms);
+    /* No tail call: as in the SDK, a bridge returns into the runtime. */
+    volatile sgx_status_t status = table->bridges[index](ms);
+    return status;
 }
 
 const struct emu_host host_services = {

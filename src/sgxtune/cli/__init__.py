@@ -12,8 +12,8 @@ from sgxtune.cli.options import say
 from sgxtune.errors import SgxtuneError
 
 COMMANDS = (
-    *("demo", "doctor", "record", "run", "analyze", "diff", "calibrate"),
-    *("tune", "apply", "verify", "edl"),
+    *("demo", "doctor", "record", "attach", "top", "run", "analyze", "diff"),
+    *("calibrate", "tune", "apply", "verify", "edl"),
 )
 BAD_INPUT = 2
 

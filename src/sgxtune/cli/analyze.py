@@ -6,6 +6,7 @@ import click
 
 from sgxtune.cli.options import (
     PATH,
+    cores_option,
     edl_option,
     edl_search_options,
     platform_for,
@@ -34,12 +35,7 @@ def check_outputs(*paths: Path | None, force: bool) -> None:
 @click.command("analyze", epilog="Example: sgxtune analyze run.trace --cores 8 -o sgxtune.toml")
 @click.argument("folders", metavar="TRACE...", type=PATH, nargs=-1, required=True)
 @platform_option
-@click.option(
-    "--cores",
-    type=click.IntRange(1, 4096),
-    metavar="N",
-    help="Cores in production. Default: the named or emulated platform's, else the run's.",
-)
+@cores_option
 @click.option(
     "--unit", metavar="CALL", help="The call that marks a unit of work. Default: inferred."
 )

@@ -1,23 +1,12 @@
 """`sgxtune diff`: the regression gate."""
 
-import math
 import sys
 from pathlib import Path
 
 import click
 
 from sgxtune.cli.analyze import check_outputs, force_option, markdown_option
-from sgxtune.cli.options import PATH
-
-
-def _percent(context: click.Context, option: click.Parameter, text: str) -> float:
-    try:
-        value = float(text.removesuffix("%"))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise click.BadParameter("write a percentage of 0 or more, like 10")
-    return value
+from sgxtune.cli.options import PATH, amount
 
 
 @click.command("diff", epilog="Example: sgxtune diff main.trace branch.trace --fail-above 10")
@@ -28,7 +17,7 @@ def _percent(context: click.Context, option: click.Parameter, text: str) -> floa
     metavar="PERCENT",
     default="10",
     show_default=True,
-    callback=_percent,
+    type=amount("%"),
     help="The growth allowed in a call's count or time. Noise never fails.",
 )
 @click.option(

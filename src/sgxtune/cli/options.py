@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from sgxtune.profiler.experiment import Experiment
 
 _Result = TypeVar("_Result")
+_Command = Callable[..., Any]
 
 
 def edl_search_options(command: Callable[..., _Result]) -> Callable[..., _Result]:
@@ -43,6 +46,23 @@ def edl_search_options(command: Callable[..., _Result]) -> Callable[..., _Result
     return with_search
 
 
+def combined(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    return lambda command: functools.reduce(lambda inner, add: add(inner), options[::-1], command)
+
+
+def amount(unit: str, least: float = 0, most: float = math.inf) -> Callable[[str], float]:
+    """The type of a number that may be written with its unit."""
+
+    def number(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= (value := float(text.removesuffix(unit))) <= min(most, 1e9):
+                return value
+        upper = f"up to {most:g}" if most < math.inf else "or more"
+        raise ValueError(f"write a number of {least:g} {upper}")
+
+    return number
+
+
 PATH = click.Path(path_type=Path)
 
 # Everything after the first word of the command is the command's, with or without `--`.
@@ -60,6 +80,12 @@ platform_option = click.option(
     "--platform",
     metavar="PLATFORM",
     help="The machine that the advice is for: a built-in name, `here` or a platform file.",
+)
+cores_option = click.option(
+    "--cores",
+    type=click.IntRange(1, 4096),
+    metavar="N",
+    help="Cores in production. Default: the named or emulated platform's, else the run's.",
 )
 emulate_option = click.option(
     "--emulate",

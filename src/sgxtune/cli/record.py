@@ -1,13 +1,11 @@
 """`sgxtune record`: run a command and trace its ECALLs and OCALLs."""
 
-import re
 import sys
 from pathlib import Path
 
 import click
 
 from sgxtune.cli.options import (
-    PATH,
     WRAPS_COMMAND,
     edl_option,
     edl_search_options,
@@ -15,17 +13,8 @@ from sgxtune.cli.options import (
     experiment_for,
     say,
 )
+from sgxtune.cli.tracing import counters_option, say_what_was_traced, trace_options
 from sgxtune.edl.search import SearchPath
-from sgxtune.text import counted
-
-
-def _size(context: click.Context, option: click.Parameter, text: str) -> int:
-    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([KMGT])(?:i?B)?|(\d{1,18})", text, re.IGNORECASE)
-    if not match:
-        raise click.BadParameter("write it like 500M or 4G")
-    if match[3]:
-        return int(match[3])
-    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2].upper())))
 
 
 @click.command(
@@ -33,24 +22,23 @@ def _size(context: click.Context, option: click.Parameter, text: str) -> int:
     context_settings=WRAPS_COMMAND,
     epilog="Example: sgxtune record -o run.trace --edl Enclave/Enclave.edl -- ./app",
 )
-@click.option("-o", "--output", type=PATH, metavar="TRACE", required=True, help="Folder to make.")
+@trace_options
 @edl_option
 @edl_search_options
-@emulate_option
 @click.option(
-    "--max-size",
-    metavar="SIZE",
-    default="4G",
-    show_default=True,
-    callback=_size,
-    help="Past this, calls are counted as lost and the command runs on.",
+    "--args",
+    is_flag=True,
+    help="Also record buffer sizes and fingerprints of arguments, never values. Needs --edl.",
 )
-@click.option("--force", is_flag=True, help="Replace TRACE if it exists.")
+@counters_option
+@emulate_option
 @click.argument("words", metavar="-- CMD...", nargs=-1, required=True)
 def command(
     output: Path,
     edls: tuple[Path, ...],
     search: SearchPath,
+    args: bool,
+    counters: tuple[str, ...],
     emulate: str | None,
     max_size: int,
     force: bool,
@@ -63,8 +51,11 @@ def command(
     from sgxtune.edl.reader import read_interface
     from sgxtune.profiler.launch import Target
     from sgxtune.profiler.record import add_names, record
+    from sgxtune.profiler.shapes import shapes_of
     from sgxtune.tuner.calibration.here import cached
 
+    if args and not edls:
+        raise click.UsageError("--args needs --edl, which describes the arguments.")
     interfaces = [read_interface(edl, search) for edl in edls]
     manifest, outcome = record(
         Target(words),
@@ -73,16 +64,14 @@ def command(
         max_bytes=max_size,
         experiment=experiment_for(emulate),
         calibration=cached(),
+        counters=counters,
+        shapes=shapes_of(interfaces) if args else None,
         say=say,
     )
-    if manifest.why_empty:
-        say(f"sgxtune: the trace is empty: {manifest.why_empty}")
-    else:
-        calls = counted(sum(manifest.threads.values()), "call")
-        say(f"sgxtune: recorded {calls} ({manifest.mode}) in {output}")
-    if manifest.loss_causes:
-        lost = counted(manifest.lost_events, "call") if manifest.lost_events else "some details"
-        say(f"sgxtune: lost {lost}: {'; '.join(manifest.loss_causes)}")
+    say_what_was_traced(output, manifest)
+    if skipped := manifest.unsized_calls:
+        names = ", ".join(list(skipped)[:3]) + (", ..." if len(skipped) > 3 else "")
+        say(f"sgxtune: --args skips {len(skipped)} of unknown size ({names}); `analyze` says why")
     if interfaces:
         add_names(output, manifest, interfaces, search)
     sys.exit(outcome.exit_status)

@@ -1,6 +1,5 @@
 """`sgxtune tune`: find the best plan by measuring, and prove it."""
 
-import math
 import signal
 import sys
 import time
@@ -11,6 +10,7 @@ import click
 from sgxtune.cli.options import (
     PATH,
     WRAPS_COMMAND,
+    amount,
     edl_search_options,
     emulate_option,
     experiment_for,
@@ -20,18 +20,6 @@ from sgxtune.edl.search import SearchPath
 from sgxtune.text import counted
 
 INTERRUPTED = 128 + signal.SIGINT
-
-
-def _amount(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        value = float(text.removesuffix("%" if option.metavar == "PERCENT" else "s"))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise click.BadParameter("write a number of 0 or more")
-    return value
 
 
 @click.command(
@@ -49,10 +37,10 @@ def _amount(context: click.Context, option: click.Parameter, text: str | None) -
 @emulate_option
 @click.option(
     "--budget",
+    type=amount("s"),
     metavar="SECONDS",
     default="300",
     show_default=True,
-    callback=_amount,
     help="For all of it, builds included.",
 )
 @click.option(
@@ -60,13 +48,13 @@ def _amount(context: click.Context, option: click.Parameter, text: str | None) -
     metavar="PERCENT",
     default="5",
     show_default=True,
-    callback=_amount,
+    type=amount("%"),
     help="Change nothing for less than this.",
 )
 @click.option(
     "--cpu-budget",
     metavar="PERCENT",
-    callback=_amount,
+    type=amount("%"),
     help="How much more CPU time than the unpatched program a plan may take.",
 )
 @click.option("--maximize", metavar="TEXT", help="Raise the number printed beside this text.")

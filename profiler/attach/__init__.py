@@ -1,0 +1,1 @@
+"""Traces a process that is already running, with uprobes and eBPF."""

@@ -1,0 +1,79 @@
+"""Names what was probed. A running process no longer says which file its enclave came from."""
+
+import itertools
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from sgxtune.profiler import symbols
+from sgxtune.profiler.attach.interface import Interface, Table
+from sgxtune.profiler.elf import Binary
+from sgxtune.profiler.images import image_of, named_apart, sdk_version
+from sgxtune.profiler.manifest import Enclave, Image, Mode
+
+_PATTERNS = ("*signed*", "*/*signed*", "../lib*/*signed*")
+_MOST_FILES = 50
+
+
+class Description:
+    def __init__(self, interface: Interface, files: tuple[Path, ...]) -> None:
+        """`files` are the signed enclaves; with none, they are looked for near the program."""
+        self._interface, self._process = interface, interface.process
+        self._files = {str(path.resolve()): path for path in files} or self._files_nearby()
+        self._images: list[tuple[Image, str | None]] = []
+
+    def _files_nearby(self) -> dict[str, Path]:
+        process, found = self._process, dict[tuple[int, int], tuple[str, Path]]()
+        for folder in (Path(process.program).parent, Path(process.working_directory)):
+            inside = process.reached(str(folder))
+            paths = itertools.chain.from_iterable(map(inside.glob, _PATTERNS))
+            for path in itertools.islice(filter(Path.is_file, paths), _MOST_FILES):
+                name = os.path.normpath(folder / path.relative_to(inside))
+                found.setdefault((path.stat().st_dev, path.stat().st_ino), (name, path))
+        return dict(found.values())
+
+    @property
+    def mode(self) -> Mode:
+        runtime = self._interface.runtime
+        if runtime.offset_of("sgx_emulator_version"):
+            return "emulator"
+        return symbols.mode_of(runtime.name)
+
+    def enclaves(self) -> tuple[tuple[Image, ...], tuple[Enclave, ...]]:
+        tables = self._interface.tables
+        self._images += [self._image(table) for table in tables[len(self._images) :]]
+        used = [at for at, table in enumerate(tables) if table.enclaves]
+        enclaves = (
+            Enclave(number, image, self._process.pid, self._images[at][1], None, False, None, 0)
+            for image, at in enumerate(used)
+            for number in tables[at].enclaves
+        )
+        images = named_apart([self._images[at][0] for at in used])
+        return images, tuple(replace(each, status=0) for each in enclaves)
+
+    def _image(self, table: Table) -> tuple[Image, str | None]:
+        hosted = image_of(None, None, table.address, table.bridges, "attached")
+        fitting = [
+            (name, binary)
+            for name, path in self._files.items()
+            if (binary := self._process.binaries.get(str(path), sys.maxsize))
+            if _fits(binary, hosted)
+        ]
+        if len(fitting) != 1:
+            return hosted, None
+        name, binary = fitting[0]
+        return image_of(name, binary, table.address, table.bridges), sdk_version(binary)
+
+
+def _fits(enclave: Binary, hosted: Image) -> bool:
+    """Whether the host's proxies and bridges are this enclave's, as far as either shows."""
+    ecalls, proxies = symbols.ecall_entries(enclave) or (), hosted.ecalls or ()
+    return (
+        len(ecalls) >= max(1, len(proxies))
+        and symbols.ocall_count(enclave) in (None, len(hosted.ocalls or ()))
+        and all(
+            not (ours.name and theirs.name) or theirs.name.endswith(ours.name)
+            for ours, theirs in zip(ecalls, proxies, strict=False)
+        )
+    )

@@ -1,0 +1,128 @@
+"""A process's SGX interface as far as it is known: what to probe, and what a hit stands for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.attach.process import Module, Process
+from sgxtune.profiler.attach.prologues import PROLOGUE_BYTES, emulated_offset
+from sgxtune.profiler.attach.records import MAX_TABLES, Cookie, Records, Step, has
+from sgxtune.profiler.attach.tables import ECALL_FUNCTIONS, bridges_at, tables_of_proxies
+from sgxtune.profiler.format import ECALL, EVENT, OCALL, Route
+from sgxtune.profiler.symbols import Address
+
+_MAX_FIELD = 0xFFFF
+
+
+@dataclass
+class Table:
+    address: Address
+    bridges: list[Address]
+    # Its OCALLs are put down to the first: they do not say which enclave made them.
+    enclaves: list[int] = field(default_factory=list)
+    is_claimed: bool = False  # an ECALL has shown which enclave that is
+
+
+class Interface:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.runtime = _runtime_of(process)
+        self.points: dict[str, dict[int, int]] = {}
+        self.tables: list[Table] = []
+        self.found_late = False  # OCALLs were under way before their table was known
+        self._by_address: dict[int, Table] = {}
+        self._numbers: dict[int, int] = {}  # by the runtime's ID
+        self._last_number = 0
+        for name, flag in zip(ECALL_FUNCTIONS, (0, Cookie.SWITCHLESS), strict=True):
+            if address := self.runtime.binary and self.runtime.binary.address_of(name):
+                self._probe(self.runtime, address, flag)
+        for table in tables_of_proxies(process):
+            self._table_at(table)
+
+    def _probe(self, module: Module, address: int, cookie: int) -> None:
+        if module.binary and (offset := module.binary.offset_of(address)):
+            code = module.binary.read(address, PROLOGUE_BYTES)
+            skipped = emulated_offset(code, needs_arguments=not cookie & Cookie.OCALL)
+            cookie |= Cookie.STEPPED if skipped is None else 0
+            self.points.setdefault(module.path, {}).setdefault(offset + (skipped or 0), int(cookie))
+
+    def _table_at(self, address: int) -> Table:
+        if address not in self._by_address:
+            process, number = self.process, len(self.tables)
+            bridges = (bridges_at(process, address) if number < MAX_TABLES else None) or []
+            table = Table(process.in_file(address), list(map(process.in_file, bridges)))
+            self._by_address[address] = table
+            self.tables.append(table)
+            for index, bridge in enumerate(bridges):
+                if mapping := process.mapping_at(bridge):
+                    cookie = Cookie.OCALL | number << 16 | index
+                    self._probe(mapping.module, table.bridges[index][1], cookie)
+        return self._by_address[address]
+
+    def learn(self, records: Records) -> bool:
+        """Notes the enclaves that these ECALLs entered. True if there is now more to probe."""
+        ecalls = records[(records["step"] == Step.ENTRY) & ~has(records, Cookie.OCALL)]
+        known = self.point_count
+        for at in np.unique(ecalls["enclave_id"], return_index=True)[1]:
+            identity, address = int(ecalls["enclave_id"][at]), int(ecalls["table"][at])
+            if identity in self._numbers:
+                continue
+            if address not in self._by_address and not self.process.has_ended():
+                self.process.read_maps()  # it may have loaded a library
+            table = self._table_at(address)
+            if table.is_claimed or not table.enclaves:
+                self._add_enclave(table)
+            table.is_claimed = True
+            self._numbers[identity] = table.enclaves[-1]
+        self.found_late |= self.point_count > known
+        return self.point_count > known
+
+    @property
+    def point_count(self) -> int:
+        return sum(map(len, self.points.values()))
+
+    def _add_enclave(self, table: Table) -> None:
+        """Past the format's limit, enclaves share a number."""
+        if self._last_number < _MAX_FIELD or not table.enclaves:
+            self._last_number = min(self._last_number + 1, _MAX_FIELD)
+            table.enclaves.append(self._last_number)
+
+    def events(self, entries: Records) -> Records:
+        """Without their times."""
+        events, is_ocall = np.zeros(len(entries), EVENT), has(entries, Cookie.OCALL)
+        events["kind"] = np.where(is_ocall, OCALL, ECALL)
+        events["depth"] = entries["depth"]
+        index = np.where(is_ocall, entries["cookie"] & _MAX_FIELD, entries["value"])
+        events["index"] = np.minimum(index, _MAX_FIELD)
+        for identity in np.unique(entries["enclave_id"][~is_ocall]).tolist():
+            ours = ~is_ocall & (entries["enclave_id"] == identity)
+            events["enclave"][ours] = self._numbers.get(identity, 0)
+        tables = entries["cookie"] >> 16 & MAX_TABLES - 1
+        for number in np.unique(tables[is_ocall]).tolist():
+            if not self.tables[number].enclaves:
+                self._add_enclave(self.tables[number])
+            events["enclave"][is_ocall & (tables == number)] = self.tables[number].enclaves[0]
+        events["route"][has(entries, Cookie.SWITCHLESS)] = Route.UNKNOWN
+        orphans = is_ocall & (entries["depth"] == 0)
+        for caller in np.unique(entries["caller"][orphans]).tolist():
+            events["route"][orphans & (entries["caller"] == caller)] = self._route_from(caller)
+        return events
+
+    def _route_from(self, caller: int) -> Route:
+        """The runtime calls the bridge of an ordinary OCALL. Workers are linked into the host."""
+        mapping = self.process.mapping_at(caller)
+        if not mapping or not (self.runtime.binary and self.runtime.binary.is_library):
+            return Route.UNKNOWN
+        return Route.DIRECT if mapping.module is self.runtime else Route.WORKER
+
+
+def _runtime_of(process: Process) -> Module:
+    for module in process.modules:
+        if module.offset_of("sgx_ecall") and Path(module.name).name != "libsgxtune.so":
+            return module
+    raise SgxtuneError(
+        f"process {process.pid} ({process.program}) has not loaded the runtime of Intel's SGX SDK",
+        "Name the process that creates the enclave: grep -l libsgx_urts /proc/*/maps",
+    )

@@ -1,0 +1,94 @@
+"""What the commands that trace have in common."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sgxtune.cli.options import PATH, amount, combined, say
+from sgxtune.text import counted
+
+if TYPE_CHECKING:
+    from sgxtune.profiler.manifest import Manifest
+
+
+def _size(context: click.Context, option: click.Parameter, text: str) -> int:
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([KMGT])(?:i?B)?|(\d{1,18})", text, re.IGNORECASE)
+    if not match:
+        raise click.BadParameter("write it like 500M or 4G")
+    if match[3]:
+        return int(match[3])
+    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2].upper())))
+
+
+def _names(context: click.Context, option: click.Parameter, lists: tuple[str]) -> tuple[str, ...]:
+    return tuple(name for each in lists for name in each.replace(",", " ").split())
+
+
+trace_options = combined(
+    click.option(
+        "-o", "--output", type=PATH, metavar="TRACE", required=True, help="Folder to make."
+    ),
+    click.option("--force", is_flag=True, help="Replace TRACE if it exists."),
+    click.option(
+        "--max-size",
+        metavar="SIZE",
+        default="4G",
+        show_default=True,
+        callback=_size,
+        help="Past this, no more calls are kept. The target runs on.",
+    ),
+)
+counters_option = click.option(
+    "--counters",
+    metavar="LIST",
+    multiple=True,
+    callback=_names,
+    help="Perf counters to put down to calls, such as context-switches,page-faults,task-clock.",
+)
+attach_options = combined(
+    click.argument("pid", type=click.IntRange(1, 2**22)),
+    click.option(
+        "--duration",
+        "duration_s",
+        type=amount("s", 0.001),
+        metavar="SECONDS",
+        help="Detach after this long.",
+    ),
+    click.option(
+        "--overhead",
+        type=amount("%", 0.1, 100),
+        metavar="PERCENT",
+        default="5",
+        show_default=True,
+        help="The share of the target's time that the probes may take.",
+    ),
+    click.option(
+        "--enclave-file",
+        "enclave_files",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="FILE",
+        multiple=True,
+        help="The signed enclave. Default: looked for near the program.",
+    ),
+)
+
+
+def say_what_was_traced(folder: Path, manifest: "Manifest") -> None:
+    from sgxtune.analyzer.quality import counter_cautions
+    from sgxtune.profiler.trace import Trace
+
+    if manifest.why_empty:
+        say(f"sgxtune: the trace is empty: {manifest.why_empty}")
+    else:
+        count = sum(manifest.threads.values())
+        if manifest.unsized_calls is not None:  # not every record is a call
+            trace = Trace(folder)
+            count -= sum(len(each.key) for one in trace.threads for each in trace.arguments(one))
+        say(f"sgxtune: recorded {counted(count, 'call')} ({manifest.mode}) in {folder}")
+    if manifest.loss_causes:
+        lost = counted(manifest.lost_events, "call") if manifest.lost_events else "some details"
+        say(f"sgxtune: lost {lost}: {'; '.join(manifest.loss_causes)}")
+    for caution in counter_cautions(manifest):
+        say(f"sgxtune: {caution}")
