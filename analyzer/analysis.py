@@ -3,18 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
-from sgxtune.analyzer import quality
+from sgxtune.analyzer import principles, quality
+from sgxtune.analyzer.copying import mean_bytes
 from sgxtune.analyzer.decision import Decision, decide
 from sgxtune.analyzer.efficiency import Costs
+from sgxtune.analyzer.estimates import estimate
 from sgxtune.analyzer.findings import Analysis, CallFinding, EnclaveFinding, Replay, Unit
 from sgxtune.analyzer.prediction import Effect, Predictor
+from sgxtune.analyzer.principles.evidence import Evidence
 from sgxtune.analyzer.replay import Choice
 from sgxtune.analyzer.rules import judge
 from sgxtune.analyzer.statistics import statistics
 from sgxtune.analyzer.summary import CallSummary, Summary, summarise
 from sgxtune.analyzer.units import Phases
+from sgxtune.analyzer.usage import usage_of
 from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import FIXED_THRESHOLD, Platform
 from sgxtune.profiler.manifest import Enclave, WorkerCounts
@@ -34,15 +38,33 @@ def analyze(
 
     `excluded` gives the reason for each call, by enclave and name, that must stay as it is.
     """
+    _refuse_mixtures(traces)
+    return analyze_summary(summarise(traces), platform, cores=cores, unit=unit, excluded=excluded)
+
+
+def _refuse_mixtures(traces: Sequence[Trace]) -> None:
     manifests = [trace.manifest for trace in traces]
+    remedy = "Their times do not compare. Analyse each kind by itself."
     if len(modes := {each.mode for each in manifests if not each.why_empty}) > 1:
-        message = f"these traces mix {' and '.join(sorted(modes))}"
-        raise SgxtuneError(message, "Their times do not compare. Analyse each kind by itself.")
+        raise SgxtuneError(f"these traces mix {' and '.join(sorted(modes))}", remedy)
     paddings = (each.emulation for each in manifests)
     if len({each and (each.ecall_ns, each.ocall_ns) for each in paddings}) > 1:
-        message = "these traces were not recorded with the same --emulate"
-        raise SgxtuneError(message, "Their times do not compare. Analyse each kind by itself.")
-    summary = summarise(traces)
+        raise SgxtuneError("these traces were not recorded with the same --emulate", remedy)
+    if len({bool(each.attachment) for each in manifests}) > 1:
+        raise SgxtuneError("some of these traces are recorded, and some attached", remedy)
+
+
+def analyze_summary(
+    summary: Summary,
+    platform: Platform,
+    *,
+    cores: int | None = None,
+    unit: str | None = None,
+    excluded: Mapping[tuple[str, str], str] = {},
+) -> Analysis:
+    traces = summary.traces
+    manifests = [trace.manifest for trace in traces]
+    usage, sizes, (sampling, estimates) = usage_of(summary), mean_bytes(summary), estimate(summary)
     costs, phases = Costs(summary, platform), Phases(summary.calls)
     marker = phases.named(unit) if unit and summary.calls else phases.steady
     recorded_cores = min(each.cores for each in manifests)
@@ -51,16 +73,24 @@ def analyze(
 
     calls, choice = [], Choice()
     if marker:
-        judgements = {call: judge(call, marker, phases, costs) for call in summary.calls}
+        judgements = {
+            call: judge(call, marker, phases, costs, usage.get(call), bool(sampling))
+            for call in summary.calls
+        }
         for call, (rule, _) in judgements.items():
             if rule == "efficient" and (why := excluded.get((call.enclave, call.name))):
                 judgements[call] = "excluded", f"efficient, but {why}"
         decision = decide(judgements, Predictor(summary, costs, cores), cores, callers)
         choice = decision.choice
-        calls = [_finding(call, marker, decision, costs, summary) for call in summary.calls]
+        for call in summary.calls:
+            found = _finding(call, marker, decision, costs, summary)
+            if guess := estimates.get(call):
+                found = replace(found, estimate=guess, rate_per_s=guess.rate_per_s)
+            calls.append(replace(found, usage=usage.get(call), mean_bytes=sizes.get(call)))
         calls.sort(key=lambda each: (-each.saved_ns, -each.transition_share, each.name))
 
     gaps, cautions = tuple(quality.gaps(summary)), list(quality.cautions(summary))
+    cautions += quality.sampling_cautions(sampling, calls, summary.active_ns)
     # A thread that waits for a core looks idle.
     may_crowd = choice.calls and summary.peak_threads + sum(choice.workers.values()) > cores
     if may_crowd and recorded_cores <= callers < summary.peak_threads:
@@ -70,11 +100,11 @@ def analyze(
             f"no free core."
         )
     return Analysis(
-        mode=modes.pop() if modes else manifests[0].mode,
+        mode=next((each for each in manifests if not each.why_empty), manifests[0]).mode,
         emulation=manifests[0].emulation,
         sdk=manifests[0].sdk,
         command=manifests[0].command,
-        complete=not gaps,
+        complete=not gaps and (not sampling or sampling.exact),
         lost_events=sum(each.manifest.lost_events + each.damaged_events for each in traces),
         platform=platform,
         cores=cores,
@@ -93,6 +123,9 @@ def analyze(
         sdk_calls=tuple(statistics(call, summary.active_ns) for call in summary.runtime_calls),
         enclaves=_enclaves(summary, choice),
         warnings=tuple(dict.fromkeys((*gaps, *cautions))),
+        sampling=sampling,
+        counters=tuple({c.name: c for each in manifests for c in each.counters}.values()),
+        findings=principles.findings(Evidence(summary, tuple(calls), platform, cores, callers)),
     )
 
 

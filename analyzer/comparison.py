@@ -79,7 +79,8 @@ def compare(
     old_unit, new_unit = _units(old, before, after, unit)
 
     # The same command does the same work, so then even the unit's own count may not grow.
-    same_command = _words(old.manifest) == _words(new.manifest)
+    is_whole = not (old.manifest.attachment or new.manifest.attachment)
+    same_command = is_whole and _words(old.manifest) == _words(new.manifest)
     per_unit = old_unit is not None and (bool(unit) or not same_command or old.cut_short)
     growth = new_unit.count / old_unit.count if old_unit and new_unit else 1.0
     differences = list(_differences(old.manifest, new.manifest))

@@ -5,9 +5,11 @@ from typing import Literal
 
 from sgxtune.edl.model import Kind
 from sgxtune.platforms import Platform
-from sgxtune.profiler.manifest import Emulation, Mode, WorkerCounts, Workers
+from sgxtune.profiler.manifest import Counter, Emulation, Mode, WorkerCounts, Workers
 
 Verdict = Literal["switchless", "ordinary"]
+Activity = Literal["blocks", "computes"]
+Status = Literal["raised", "clear", "unknown"]
 Rule = Literal[
     "private",
     "calls-back",
@@ -60,6 +62,27 @@ class Replay:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """From perf counters, without the calls nested in it. None is 'not measured'."""
+
+    counters: dict[str, int | None]
+    activity: Activity | None
+    sleeping_calls: int | None = None  # those in which the thread slept, nested calls included
+    asleep_ns: int | None = None
+    preempted_ns: int | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For all the time that was attached, had there been no probes. Errors go either way."""
+
+    count: int
+    rate_per_s: float
+    rate_error_per_s: float
+    duration_error_ns: int
+
+
+@dataclass(frozen=True)
 class CallFinding(CallStatistics):
     """The statistics, and what follows from them on the platform."""
 
@@ -74,6 +97,29 @@ class CallFinding(CallStatistics):
     reason: str
     saved_ns: int  # predicted; 0 for a call that stays ordinary
     replay: Replay | None  # None for a call that is unsafe or cannot gain
+    usage: Usage | None = None
+    estimate: Estimate | None = None
+    mean_bytes: float | None = None  # of buffers, in and out
+
+
+@dataclass(frozen=True)
+class Finding:
+    key: str
+    title: str
+    status: Status  # unknown: this trace cannot show it, and the evidence says why
+    evidence: str
+    remedy: str | None
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Of an attachment. Times are estimates; unless it is exact, counts are of its windows."""
+
+    exact: bool
+    periods: int
+    wall_ns: int
+    overhead: float
+    probe_ns: int
 
 
 @dataclass(frozen=True)
@@ -124,3 +170,6 @@ class Analysis:
     sdk_calls: tuple[CallStatistics, ...]
     enclaves: tuple[EnclaveFinding, ...]
     warnings: tuple[str, ...]
+    sampling: Sampling | None = None
+    counters: tuple[Counter, ...] = ()
+    findings: tuple[Finding, ...] = ()

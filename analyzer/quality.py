@@ -1,19 +1,27 @@
 """How far a trace can be trusted."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from sgxtune.analyzer.findings import CallFinding, Sampling
 from sgxtune.analyzer.summary import Summary
 from sgxtune.profiler.format import Route
+from sgxtune.profiler.manifest import Manifest
 from sgxtune.profiler.trace import Trace
-from sgxtune.text import counted
+from sgxtune.text import counted, percent
+
+_DISTORTING_SHARE = 0.2
+_UNEVEN_RATIO = 1.5
 
 
 def gaps(summary: Summary) -> Iterator[str]:
     """Each way in which calls are missing. A trace with none is complete."""
     for trace in summary.traces:
         yield from _gaps_in(trace)
-    if unfinished := sum(call.unfinished for call in summary.calls):
+    unfinished = sum(call.unfinished for call in summary.calls)
+    if unfinished and summary.traces[0].manifest.attachment:
+        yield f"Calls that outlasted the probes: {unfinished:,}. They are counted, but not timed."
+    elif unfinished:
         yield f"Calls that never returned: {unfinished:,}. They are counted, but not timed."
 
 
@@ -37,6 +45,13 @@ def cautions(summary: Summary) -> Iterator[str]:
     for manifest in (trace.manifest for trace in summary.traces):
         if manifest.why_empty:
             yield f"The trace is empty: {manifest.why_empty}"
+        yield from counter_cautions(manifest)
+        if manifest.unsized_calls is not None:
+            yield "--args adds about a microsecond to the gap beside each call, and to its parent."
+            made = {call.name for call in summary.calls}
+            for name, why in manifest.unsized_calls.items():
+                if name in made:
+                    yield f"--args skipped {name}: {why}."
         if manifest.exit_status and not manifest.signal:
             yield f"The command failed with status {manifest.exit_status}."
         if any(each.switchless and not each.workers for each in manifest.enclaves):
@@ -53,4 +68,37 @@ def cautions(summary: Summary) -> Iterator[str]:
         yield (
             f"Declared switchless, but run as ordinary calls because the enclave was created "
             f"without workers: {', '.join(idle)}."
+        )
+
+
+def counter_cautions(manifest: Manifest) -> Iterator[str]:
+    for counter in manifest.counters:
+        if counter.why_not:
+            yield f"{counter.name} was not measured: {counter.why_not}."
+        elif counter.user_only:
+            yield f"{counter.name} leaves out the kernel, which needs CAP_PERFMON."
+        if counter.lost:
+            yield f"{counter.name} is too low: {counted(counter.lost, 'sample')} came too fast."
+
+
+def sampling_cautions(
+    sampling: Sampling | None, calls: Sequence[CallFinding], active_ns: int
+) -> Iterator[str]:
+    if not sampling or not calls:
+        return
+    if any(call.routes["unknown"] for call in calls):
+        yield "Probes cannot see whether a worker served an ECALL, so each counts as a transition."
+    if sampling.exact:
+        if sampling.overhead > _DISTORTING_SHARE:
+            yield (
+                f"The probes took {percent(sampling.overhead)} of the time. Counts are exact, but "
+                "threads may have met less often than they do without."
+            )
+        return
+    seen = sum(call.count for call in calls) * 1e9 / (active_ns or 1)
+    overall = sum(call.rate_per_s for call in calls)
+    if not overall / _UNEVEN_RATIO <= seen <= overall * _UNEVEN_RATIO:
+        yield (
+            "The load changed while attached. Rates allow for that, but shares and savings are "
+            "those of the windows. Attach again under a steady load."
         )

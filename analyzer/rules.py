@@ -1,7 +1,7 @@
 """Why a call stays ordinary: it would break, or it cannot gain."""
 
 from sgxtune.analyzer.efficiency import Costs
-from sgxtune.analyzer.findings import Rule
+from sgxtune.analyzer.findings import Rule, Usage
 from sgxtune.analyzer.summary import CallSummary
 from sgxtune.analyzer.units import Phases
 from sgxtune.edl.safety import SYNCHRONISATION_OCALLS
@@ -19,14 +19,21 @@ NEGLIGIBLE_SHARE = 0.001
 WAITING_SHARE = 0.01
 
 
-def judge(call: CallSummary, unit: CallSummary, phases: Phases, costs: Costs) -> Judgement:
+def judge(
+    call: CallSummary,
+    unit: CallSummary,
+    phases: Phases,
+    costs: Costs,
+    usage: Usage | None,
+    is_attached: bool,
+) -> Judgement:
     if unsafe := _would_break(call):
         return unsafe
     if phases.is_start_up(call, unit):
         return "start-up", f"start-up only: it ends before the first {unit.name}"
-    if reason := _blocks(call):
+    if reason := _blocks(call, usage, is_attached):
         return "blocking", reason
-    if reason := _is_rare(call, costs):
+    if reason := _is_rare(call, costs, is_attached):
         return "rare", reason
     efficiency, threshold = costs.efficiency(call, unit) or 0, costs.threshold(call)
     if efficiency <= threshold:
@@ -48,7 +55,7 @@ def _would_break(call: CallSummary) -> Judgement | None:
     return None
 
 
-def _blocks(call: CallSummary) -> str | None:
+def _blocks(call: CallSummary, usage: Usage | None, is_attached: bool) -> str | None:
     waits = sum(
         count
         for child, count in call.children.items()
@@ -58,17 +65,26 @@ def _blocks(call: CallSummary) -> str | None:
         return f"blocking: it waited on an enclave lock or condition {waits:,} times"
     if call.count < LEAST_CALLS and call.kind == "ecall":
         return None  # more likely one long job than a wait
+    if usage and (usage.sleeping_calls or 0) >= WAITING_SHARE * call.count:
+        return f"blocking: its thread slept in {usage.sleeping_calls:,} of {call.count:,} calls"
+    # The probes wait for BLOCKING_TAIL_NS before they go.
+    if is_attached and call.unfinished > max(1, WAITING_SHARE * call.count):
+        return f"blocking or long: {call.unfinished:,} of {call.count:,} outlasted the probes"
+    computes = usage is not None and usage.activity == "computes"
     median, tail = (call.durations.quantile(share) or 0 for share in (0.5, 0.99))
-    if call.kind == "ocall" and median >= BLOCKING_OCALL_NS:
+    if call.kind == "ocall" and median >= BLOCKING_OCALL_NS and not computes:
         return f"blocking or long: a typical call would hold the worker for {duration(median)}"
     if tail >= BLOCKING_TAIL_NS:
-        return f"blocking or long: 1% of calls would hold the worker for {duration(tail)} or more"
+        label = "long" if computes else "blocking or long"
+        return f"{label}: 1% of calls would hold the worker for {duration(tail)} or more"
     return None
 
 
-def _is_rare(call: CallSummary, costs: Costs) -> str | None:
+def _is_rare(call: CallSummary, costs: Costs, is_attached: bool) -> str | None:
     if call.count - call.unfinished < LEAST_CALLS:
-        return f"rare: {call.count:,} in the whole run"
+        return (
+            f"rare: {call.count:,} {'seen while attached' if is_attached else 'in the whole run'}"
+        )
     share = costs.share(call, call.count)
     if share < NEGLIGIBLE_SHARE:
         return f"rare: its transitions are {percent(share)} of the run"

@@ -55,7 +55,7 @@ def sample(summary: Summary, costs: Costs) -> list[Window]:
 
 
 def _windows(threads: Sequence[ThreadSummary], count: int, costs: Costs) -> Iterator[Window]:
-    total = sum(each.thread.events for each in threads)
+    total = sum(each.count for each in threads)
     is_whole = total <= count * WINDOW_CALLS
     if is_whole:
         stretches = [

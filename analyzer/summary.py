@@ -62,6 +62,7 @@ class ThreadSummary:
     trace: Trace
     thread: Thread
     is_worker: bool  # one of the SDK's
+    count: int
     span: Span
     busy_ns: int  # of which it needed a core
     marks_ns: Ints  # the starts of evenly spaced calls
@@ -179,11 +180,12 @@ class _Tally:
     def _add_thread(self, trace: Trace, thread: Thread, stride: int) -> ThreadSummary | None:
         marks: list[Ints] = []
         spans: dict[CallSummary, Span] = {}
-        is_worker, busy = False, _BusyTime()
+        is_worker, count, busy = False, 0, _BusyTime()
         for batch in trace.batches(thread):
             if not marks:
                 route, kind = batch.route[0], split_key(int(batch.key[0]))[1]
                 is_worker = route == (Route.RUNTIME if kind == ECALL else Route.WORKER)
+            count += len(batch.key)
             busy.add(batch)
             marks.append(batch.start_ns[::stride].copy())
             self._add_batch(batch, spans)
@@ -194,7 +196,14 @@ class _Tally:
         whole = min(start for start, _ in spans.values()), max(end for _, end in spans.values())
         busy_ns = min(busy.total_ns, whole[1] - whole[0])
         return ThreadSummary(
-            trace, thread, bool(is_worker), whole, busy_ns, np.concatenate(marks), self._by_key
+            trace,
+            thread,
+            bool(is_worker),
+            count,
+            whole,
+            busy_ns,
+            np.concatenate(marks),
+            self._by_key,
         )
 
     def _add_batch(self, batch: Batch, spans: dict[CallSummary, Span]) -> None:

@@ -1,15 +1,49 @@
 """The words that every report of an analysis shares, with each figure's origin."""
 
-from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.analyzer.findings import Analysis, CallFinding, CallStatistics, Sampling
 from sgxtune.analyzer.rules import LEAST_CALLS
-from sgxtune.text import counted, duration, percent
+from sgxtune.profiler.manifest import Counter
+from sgxtune.text import counted, duration, figure, percent
 
 _PREDICTED_RULES = ("rare", "inefficient", "no-core", "no-gain", "efficient")
 
 
 def time_origin(analysis: Analysis) -> str:
     """Of the times in the trace. Counts are measured either way."""
-    return "emulated" if analysis.emulation else "measured"
+    return "estimated" if analysis.sampling else "emulated" if analysis.emulation else "measured"
+
+
+def call_name(analysis: Analysis, call: CallStatistics) -> str:
+    return f"{call.enclave}: {call.name}" if len(analysis.enclaves) > 1 else call.name
+
+
+def rate_text(call: CallFinding) -> str:
+    if not call.estimate or not call.rate_per_s:
+        return figure(call.rate_per_s)
+    return f"{figure(call.rate_per_s)} ±{call.estimate.rate_error_per_s / call.rate_per_s:.0%}"
+
+
+def time_text(call: CallFinding, time_ns: int | None) -> str:
+    """An estimate that is smaller than its error says only that."""
+    error_ns = call.estimate.duration_error_ns if call.estimate else 0
+    is_lost = time_ns is not None and time_ns < error_ns
+    return f"<{duration(error_ns)}" if is_lost else duration(time_ns)
+
+
+def counter_text(call: CallFinding, counter: Counter) -> str:
+    """Per call."""
+    total = call.usage.counters[counter.name] if call.usage else None
+    each = None if total is None else total / (call.count - call.unfinished)
+    return duration(each) if counter.role == "cpu-time" else figure(each)
+
+
+def sampling_text(sampling: Sampling) -> str:
+    how = "all of" if sampling.exact else f"{counted(sampling.periods, 'window')} over"
+    return (
+        f"{how} {duration(sampling.wall_ns)}. The probes took {percent(sampling.overhead)} of it "
+        f"({duration(sampling.probe_ns)} or more a call), which times leave out"
+        + ("" if sampling.exact else ". Counts, totals and savings are of the windows alone")
+    )
 
 
 def reason_origin(analysis: Analysis, call: CallFinding) -> str | None:

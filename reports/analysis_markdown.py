@@ -5,7 +5,14 @@ import shlex
 from sgxtune.analyzer.findings import Analysis
 from sgxtune.profiler.experiment import LEFT_OUT
 from sgxtune.reports import markdown
-from sgxtune.reports.analysis_labels import conclusion, labelled_reason, time_origin
+from sgxtune.reports.analysis_labels import (
+    call_name,
+    conclusion,
+    labelled_reason,
+    sampling_text,
+    time_origin,
+    time_text,
+)
 from sgxtune.text import counted, duration
 
 
@@ -21,9 +28,9 @@ def analysis_markdown(analysis: Analysis) -> str:
     )
     rows = [
         (
-            f"{call.enclave}: {call.name}" if len(analysis.enclaves) > 1 else call.name,
+            call_name(analysis, call),
             f"{call.count:,}",
-            duration(call.p50_ns),
+            time_text(call, call.p50_ns),
             duration(call.saved_ns or None),
             call.verdict,
             labelled_reason(analysis, call),
@@ -32,10 +39,15 @@ def analysis_markdown(analysis: Analysis) -> str:
     ]
     platform = analysis.platform
     notes = [("Measured", f"{shlex.join(analysis.command)} ({analysis.mode})")]
+    if analysis.sampling:
+        notes.append(("Attached", sampling_text(analysis.sampling)))
     if padded := analysis.emulation:
         notes.append(("Emulated", f"{padded.platform}; {LEFT_OUT}"))
     cores = counted(analysis.cores, "core")
     notes.append(("Predicted", f"for {platform.name} ({platform.source}) with {cores}"))
+    notes += [
+        (each.title, f"{each.evidence}. {each.remedy}") for each in analysis.findings if each.remedy
+    ]
     return markdown.document(
         "### sgxtune analyze",
         markdown.text(conclusion(analysis)),

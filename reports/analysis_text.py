@@ -4,14 +4,23 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from sgxtune.analyzer.findings import Analysis, CallStatistics
+from sgxtune.analyzer.findings import Analysis
 from sgxtune.profiler.experiment import LEFT_OUT
-from sgxtune.reports.analysis_labels import conclusion, labelled_reason, reason_origin, time_origin
-from sgxtune.reports.terminal import plain, print_table, table
-from sgxtune.text import counted, duration, figure, percent
+from sgxtune.reports.analysis_labels import (
+    call_name,
+    conclusion,
+    labelled_reason,
+    rate_text,
+    reason_origin,
+    sampling_text,
+    time_origin,
+    time_text,
+)
+from sgxtune.reports.findings_text import print_counters, print_findings
+from sgxtune.reports.terminal import labelled, plain, print_table, table
+from sgxtune.text import counted, duration, figure, percent, size_text
 
 _MODES = {
     "hardware": "on SGX hardware",
@@ -23,16 +32,13 @@ _WIDE_COLUMNS = 130
 
 
 def print_analysis(out: Console, analysis: Analysis) -> None:
-    heading = Table.grid()
-    heading.add_column(min_width=10, no_wrap=True)
-    heading.add_column(overflow="fold")
-    for label, text in _heading(analysis):
-        heading.add_row(plain(label, "bold"), plain(text))
-    print_table(out, heading)
+    print_table(out, labelled(_heading(analysis)))
     if analysis.calls:
         _print_measured(out, analysis)
+        print_counters(out, analysis)
         _print_verdicts(out, analysis)
         _print_recommendation(out, analysis)
+        print_findings(out, analysis)
     out.print()
     for warning in analysis.warnings:
         out.print(plain("Warning: ", "bold yellow") + plain(warning))
@@ -46,6 +52,8 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     yield "Command", shlex.join(analysis.command)
     length = f"{duration(analysis.active_ns)} ({time_origin(analysis)})"
     yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {length}"
+    if analysis.sampling:
+        yield "Attached", sampling_text(analysis.sampling)
     if padded := analysis.emulation:
         costs = f"ECALL {duration(padded.ecall_ns)}, OCALL {duration(padded.ocall_ns)}"
         yield "Emulated", f"{padded.platform}: {costs}; {LEFT_OUT}"
@@ -70,26 +78,29 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
         yield "SDK's own", f"{own} (measured)"
 
 
-def _name(analysis: Analysis, call: CallStatistics) -> str:
-    return f"{call.enclave}: {call.name}" if len(analysis.enclaves) > 1 else call.name
-
-
 def _print_measured(out: Console, analysis: Analysis) -> None:
     calls = analysis.calls
     columns = {
-        "Call": [_name(analysis, call) for call in calls],
+        "Call": [call_name(analysis, call) for call in calls],
         ">Count": [f"{call.count:,}" for call in calls],
-        ">Per s": [figure(call.rate_per_s) for call in calls],
+        ">Per s": [rate_text(call) for call in calls],
         ">Total": [duration(call.total_ns) for call in calls],
         ">Self": [duration(call.self_ns) for call in calls],
-        ">Mean": [duration(call.mean_ns) for call in calls],
-        ">p50": [duration(call.p50_ns) for call in calls],
-        ">p99": [duration(call.p99_ns) for call in calls],
+        ">Mean": [time_text(call, call.mean_ns) for call in calls],
+        ">p50": [time_text(call, call.p50_ns) for call in calls],
+        ">p99": [time_text(call, call.p99_ns) for call in calls],
         ">Gap p50": [duration(call.gap_p50_ns) for call in calls],
         ">Threads": [str(call.peak_threads) for call in calls],
     }
     if any(call.routes["worker"] for call in calls):
         columns[">By worker"] = [percent(call.routes["worker"] / call.count) for call in calls]
+    if analysis.sampling:
+        errors = (call.estimate.duration_error_ns if call.estimate else None for call in calls)
+        columns[">Times ±"] = list(map(duration, errors))
+        del columns[">Total"]
+    if any(call.mean_bytes is not None for call in calls):
+        sizes = (call.mean_bytes for call in calls)
+        columns[">Copies"] = ["-" if each is None else size_text(each) for each in sizes]
     title = time_origin(analysis).capitalize()
     if out.width < _WIDE_COLUMNS:
         title += " (more in a wider terminal, or with --json)"
@@ -103,7 +114,7 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
     wide = out.width >= _WIDE_COLUMNS
     rows: Iterator[Sequence[str | Text]] = (
         (
-            _name(analysis, call),
+            call_name(analysis, call),
             *([call.kind.upper(), figure(call.per_unit), duration(call.work_ns)] if wide else []),
             *([figure(call.efficiency), percent(call.transition_share)] if wide else []),
             plain(call.verdict, "bold green" if call.verdict == "switchless" else ""),
@@ -124,7 +135,7 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
 def _print_recommendation(out: Console, analysis: Analysis) -> None:
     rows = [
         (
-            _name(analysis, call),
+            call_name(analysis, call),
             duration(call.replay.saved_ns),
             duration(call.replay.cpu_ns),
             percent(call.replay.served_share),

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from sgxtune.profiler.format import ECALL, EVENT, OCALL, Route
+from sgxtune.profiler.format import ECALL, EVENT, OCALL, SAMPLE, SAMPLES_FILE, Route
 from sgxtune.profiler.manifest import (
     Clock,
     Enclave,
@@ -88,3 +88,9 @@ class TraceMaker:
         )
         write_manifest(self.folder, Manifest(**fields | changes))
         return Trace(self.folder)
+
+
+def counted_trace(maker, counters, samples, **changes):
+    trace = maker.write(counters=counters, **changes)
+    np.array(samples, SAMPLE).tofile(trace.folder / SAMPLES_FILE)
+    return trace

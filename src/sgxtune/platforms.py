@@ -82,6 +82,7 @@ class Platform:
     create_ns: _NotNegative | None = None
     create_mib_ns: _NotNegative | None = None
     learned: Learned | None = None
+    epc_mib: _Positive | None = None  # the memory that enclaves share
 
     def transition_ns(self, kind: Kind) -> float:
         return self.ecall_ns if kind == "ecall" else self.ocall_ns
@@ -101,7 +102,7 @@ class Platform:
 
 _PUBLISHED = "prior: published by mesalock-linux/rust-sgx-benchmark"
 BUILT_IN = {
-    each.name: each
+    each.name: replace(each, epc_mib=93.5)  # what these leave of their 128 MiB
     for each in (
         Platform(2319, 1978, 318, 220, cores=8, name="core-i9-9900k", source=_PUBLISHED),
         Platform(3094, 2724, 336, 239, cores=6, name="xeon-e-2186g", source=_PUBLISHED),
@@ -142,6 +143,7 @@ _COMMENTS = {
     "mode": "only hardware's figures are those of SGX",
     "emulated": "whether ecall_ns and ocall_ns come from padding",
     "cores": "usable, by affinity and CPU quota",
+    "epc_mib": "the memory that enclaves share",
     "ecall_ns": "round trip of an empty call",
     "ocall_ns": "",
     "switchless_ecall_ns": "the same, served by a worker that is awake",

@@ -19,6 +19,13 @@ def figure(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.{3 if abs(value) >= 0.1 else 2}g}"
 
 
+def size_text(size_bytes: float) -> str:
+    for unit, power in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size_bytes >= 2**power:
+            return f"{figure(size_bytes / 2**power)} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
 def percent(share: float) -> str:
     if 0 < share < 0.0001:
         return "<0.01%"

@@ -1,16 +1,7 @@
-import itertools
-
 import pytest
-from made_traces import TraceMaker
 
 from sgxtune.analyzer.analysis import analyze
 from sgxtune.platforms import BUILT_IN
-
-
-@pytest.fixture
-def new_trace(tmp_path):
-    numbers = itertools.count()
-    return lambda **entries: TraceMaker(tmp_path / f"trace{next(numbers)}", **entries)
 
 
 @pytest.fixture

@@ -1,13 +1,4 @@
-import itertools
-
 import pytest
-from made_traces import TraceMaker
-
-
-@pytest.fixture
-def new_trace(tmp_path):
-    numbers = itertools.count()
-    return lambda: TraceMaker(tmp_path / f"trace{next(numbers)}")
 
 
 @pytest.fixture

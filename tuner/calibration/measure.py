@@ -62,10 +62,17 @@ def from_samples(
         cores=machine.cores,
         source=source,
         mode=mode,
+        epc_mib=_epc_mib() if mode == "hardware" else None,
         copy_byte_ns=rounded(max(medians["copy_byte_ns"], 0)),
         create_ns=rounded(max(small_ns - mib_ns * _SMALL_MIB, 0)),
         create_mib_ns=rounded(mib_ns),
     )
+
+
+def _epc_mib() -> float | None:
+    """Linux gives it from 5.17."""
+    nodes = Path("/sys/devices/system/node").glob("node*/x86/sgx_total_bytes")
+    return sum(int(each.read_text()) for each in nodes) / 2**20 or None
 
 
 def _copy_probe(destination: Path, folder: str = "probe") -> None:

@@ -58,6 +58,8 @@ def tune(
         setting = job.plan.switchless if job.plan.switchless.calls else setting
     else:
         conclusion = "no-gain" if space.calls else "no-candidate"
+    # Wall time has the start-up in it too, which no plan shortens.
+    whole_ns = max(analysis.run_ns, 0 if job.objective.label else bench.reference.wall_ns)
     status = bench.reference.exit_status
     tuning = Tuning(
         command=job.command,
@@ -69,7 +71,7 @@ def tune(
         conclusion=conclusion,
         setting=setting,
         predicted=forecast.plan.switchless,
-        predicted_speedup=analysis.run_ns / max(1, analysis.run_ns - analysis.saved_ns),
+        predicted_speedup=whole_ns / max(1, whole_ns - analysis.saved_ns),
         trials=tuple(search.trials),
         exhausted=search.exhausted,
         confirmation=found,
@@ -97,7 +99,7 @@ def predict(bench: ProjectBench, here: Platform) -> Forecast:
         for call in sorted(analysis.calls, key=lambda call: -call.transition_share)
         if call.enclave == planner.enclave
         and (call.enclave, call.name) not in planner.excluded
-        and call.rule in _OPEN_RULES
+        and (call.rule in _OPEN_RULES or (call.kind, call.rule) == ("ocall", "blocking"))
         and (
             call.transition_share >= _LEAST_SHARE
             or call.verdict == "switchless"

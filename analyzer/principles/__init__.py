@@ -1,0 +1,15 @@
+"""Findings beyond switchless calls. The first eight follow Gjerdrum et al. (2017)."""
+
+from sgxtune.analyzer.findings import Finding
+from sgxtune.analyzer.principles import interface, memory, threads
+from sgxtune.analyzer.principles.evidence import Evidence
+
+_CHECKS = (
+    *(memory.size, memory.copying, memory.paging, memory.creation, memory.isolation),
+    *(threads.affinity, threads.transitions, threads.waiting, threads.contention),
+    *(interface.could_be_private, interface.unused_allow),
+)
+
+
+def findings(evidence: Evidence) -> tuple[Finding, ...]:
+    return tuple(check(evidence) for check in _CHECKS) if evidence.calls else ()

@@ -1,0 +1,61 @@
+"""What the checks have to go on, and how each gives its answer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import wraps
+
+from sgxtune.analyzer.findings import CallFinding, Finding, Status
+from sgxtune.analyzer.summary import Summary
+from sgxtune.platforms import Platform
+from sgxtune.profiler.manifest import Manifest, Role
+
+Answer = tuple[Status, str]
+
+_MOST_NAMES = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    summary: Summary
+    calls: tuple[CallFinding, ...]
+    platform: Platform
+    cores: int
+    callers: int
+
+    @property
+    def manifests(self) -> Iterator[Manifest]:
+        return (trace.manifest for trace in self.summary.traces)
+
+    @property
+    def is_attached(self) -> bool:
+        return any(each.attachment for each in self.manifests)
+
+    def counter(self, role: Role) -> str | None:
+        """Its name, if it was measured."""
+        names = (each.name for each in next(self.manifests).counters if each.role == role)
+        usages = [call.usage for call in self.calls if call.usage]
+        return next((n for n in names if any(u.counters[n] is not None for u in usages)), None)
+
+
+def check(
+    key: str, title: str, remedy: str
+) -> Callable[[Callable[[Evidence], Answer]], Callable[[Evidence], Finding]]:
+    def decorate(judge: Callable[[Evidence], Answer]) -> Callable[[Evidence], Finding]:
+        @wraps(judge)
+        def finding(evidence: Evidence) -> Finding:
+            status, text = judge(evidence)
+            return Finding(key, title, status, text, remedy if status == "raised" else None)
+
+        return finding
+
+    return decorate
+
+
+def raised_if(condition: object, text: str) -> Answer:
+    return "raised" if condition else "clear", text
+
+
+def listed(names: Iterable[str]) -> str:
+    found = list(names)
+    more = f" and {len(found) - _MOST_NAMES:,} more" if len(found) > _MOST_NAMES else ""
+    return ", ".join(found[:_MOST_NAMES]) + more

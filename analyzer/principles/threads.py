@@ -1,0 +1,91 @@
+"""How threads use the enclave: their cores, their transitions and their waits."""
+
+from sgxtune.analyzer.principles.evidence import Answer, Evidence, check, listed, raised_if
+from sgxtune.edl.safety import SYNCHRONISATION_OCALLS
+from sgxtune.text import counted, duration, figure, percent
+
+PREEMPTED_SHARE = 0.2
+TRANSITION_SHARE = 0.1
+WAITING_SHARE = 0.5
+CONTENDED_SHARE, CONTENDED_CALLS = 0.05, 0.01
+
+
+@check(
+    "affinity",
+    "Threads that share a core",
+    "Run no more busy threads than cores, and pin no two to one: each switch exits the enclave.",
+)
+def affinity(evidence: Evidence) -> Answer:
+    threads, cores = evidence.callers, evidence.cores
+    text = f"{counted(threads, 'busy thread')} measured, for {counted(cores, 'core')}"
+    if threads > cores or evidence.summary.peak_threads == 1:
+        return raised_if(threads > cores, text)
+    if not evidence.counter("switches"):
+        return "unknown", f"{text}; to see if they share one, use --counters context-switches"
+    preempted_ns = sum(call.usage.preempted_ns or 0 for call in evidence.calls if call.usage)
+    share = preempted_ns / (sum(call.self_ns for call in evidence.calls) or 1)
+    waited = f"calls waited for a core for {percent(share)} of their time"
+    return raised_if(share >= PREEMPTED_SHARE, f"{text}; {waited}")
+
+
+@check(
+    "transitions",
+    "Transitions per unit of work",
+    "Stay inside for longer: bundle calls, or make them switchless.",
+)
+def transitions(evidence: Evidence) -> Answer:
+    share = sum(call.transition_share for call in evidence.calls)
+    each = sum(call.per_unit * (1 - call.routes["worker"] / call.count) for call in evidence.calls)
+    cost = f"a predicted {percent(share)} of the run on {evidence.platform.name}"
+    return raised_if(share >= TRANSITION_SHARE, f"{figure(each)} seen per unit, {cost}")
+
+
+@check(
+    "waiting",
+    "Callers that only wait",
+    "Each holds a TCS meanwhile. Return from the ECALL to wait, or queue the request and go on.",
+)
+def waiting(evidence: Evidence) -> Answer:
+    ocalls = [call for call in evidence.calls if call.kind == "ocall"]
+    if evidence.counter("switches"):
+        state = "asleep in"
+        times = {call.name: (call.usage and call.usage.asleep_ns) or 0 for call in ocalls}
+    else:
+        state = "in the long or blocking"
+        times = {
+            call.name: call.self_ns
+            for call in ocalls
+            if call.rule in ("blocking", "synchronisation")
+            and not (call.usage and call.usage.activity == "computes")
+        }
+    share = sum(times.values()) / (evidence.summary.thread_ns or 1)
+    if share >= WAITING_SHARE:
+        names = listed(sorted(filter(times.get, times), key=lambda name: -times[name]))
+        return "raised", f"callers spend {percent(share)} of their time {state} {names}"
+    if untimed := [call.name for call in ocalls if call.unfinished > call.count / 2]:
+        return "unknown", f"most calls of {listed(untimed)} were not seen to return"
+    return "clear", f"callers spend {percent(share)} of their time waiting in OCALLs"
+
+
+@check(
+    "contention",
+    "Lock contention",
+    "A wait and its wake are two OCALLs. Split the lock, hold it for less, or spin briefly first.",
+)
+def contention(evidence: Evidence) -> Answer:
+    if any(call.kind == "ocall" and not call.entry.name for call in evidence.summary.calls):
+        return "unknown", "OCALLs have no names; pass --edl"
+    waits = [c for c in evidence.calls if c.name in SYNCHRONISATION_OCALLS and "wait" in c.name]
+    count, time_ns = sum(call.count for call in waits), sum(call.total_ns for call in waits)
+    if not count:
+        return "clear", "no thread waited on an enclave lock or condition"
+    parents = sorted(
+        (each for call in waits for each in call.parents.items()), key=lambda each: -each[1]
+    )
+    ecalls = sum(call.count for call in evidence.calls if call.kind == "ecall")
+    share = time_ns / (evidence.summary.thread_ns or 1)
+    return raised_if(
+        count >= 10 and (share >= CONTENDED_SHARE or count >= CONTENDED_CALLS * ecalls),
+        f"{counted(count, 'wait')} on enclave locks or conditions took {duration(time_ns)}, "
+        f"{percent(share)} of the callers' time, most in {parents[0][0]}",
+    )

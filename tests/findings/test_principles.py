@@ -1,0 +1,126 @@
+"""Each finding has a workload that raises it, and one that does not."""
+
+import os
+
+import pytest
+from made_traces import ORIGIN, counted_trace
+from support import analysis_of
+
+from sgxtune.analyzer.analysis import analyze
+from sgxtune.platforms import BUILT_IN, DEFAULT
+from sgxtune.profiler.manifest import Counter, Entry, Image
+
+SWITCHES = ("--counters", "context-switches")
+
+
+def finding(key, trace):
+    return next(each for each in analyze([trace], BUILT_IN[DEFAULT]).findings if each.key == key)
+
+
+def test_a_quiet_workload_raises_nothing_but_the_unused_entry(served):
+    findings = served("spin 100", "reenter 2", "inner 1", options=["--args"])["findings"]
+    statuses = {key: each["status"] for key, each in findings.items() if key != "size"}
+    assert statuses.pop("unused-allow") == "raised"
+    assert findings["unused-allow"]["evidence"] == "never seen: spare in ocall_back"
+    assert statuses.pop("paging") == "unknown"
+    assert statuses.pop("waiting") == "raised"  # with no counter, a long OCALL may be a wait
+    assert set(statuses.values()) == {"clear"}
+
+
+@pytest.mark.parametrize(
+    ("key", "line", "evidence"),
+    [
+        ("copying", "copy 20", "copy (128 KiB each, 20 times)"),
+        ("creation", "churn 3", "created 4 times"),
+        ("isolation", "create 7", "8 alive at once"),
+        ("transitions", "step 500", "2 seen per unit"),
+        ("could-be-private", "reenter 3", "inner (in ocall_back)"),
+    ],
+)
+def test_a_workload_raises(served, key, line, evidence):
+    found = served(line, options=["--args"])["findings"][key]
+    assert (found["status"], bool(found["remedy"])) == ("raised", True)
+    assert evidence in found["evidence"]
+
+
+def test_enclaves_in_turn_are_not_many_at_once(served):
+    findings = served("churn 9")["findings"]
+    assert findings["isolation"]["evidence"].startswith("2 alive")
+    assert findings["copying"]["status"] == "unknown"
+
+
+def test_the_size_is_set_against_the_platforms_epc(served, sdk, tmp_path):
+    analysis = served("step 1")
+    if sdk.name == "emulator":
+        assert analysis["findings"]["size"]["status"] == "unknown"
+        return
+    assert analysis["findings"]["size"]["status"] == "clear"
+    statuses = []
+    for mib in (1.6, 2.2):  # a heap of 1 MiB, ten stacks of 64 KiB, and some code
+        (tmp_path / "p.toml").write_text(f"ecall_ns = 3000\nocall_ns = 3000\nepc_mib = {mib}")
+        findings = analysis_of(sdk, analysis["trace"], "--platform", "p.toml")["findings"]
+        statuses.append(findings[0]["status"])
+    assert statuses == ["raised", "clear"]
+
+
+def test_a_sleeping_caller_only_waits_and_a_computing_one_does_not(can_count, served):
+    for line, status in (("nap 150", "raised"), ("spin 150", "clear")):
+        assert served(line, options=SWITCHES)["findings"]["waiting"]["status"] == status
+
+
+def test_threads_pinned_to_one_core_share_it(can_count, served):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("there is one core")
+    plenty = ("--cores", "8")
+    shared = served("pin", "spin 300 2", options=SWITCHES, analyze=plenty)["findings"]["affinity"]
+    assert (shared["status"], "waited for a core" in shared["evidence"]) == ("raised", True)
+    assert served("spin 100 2", analyze=plenty)["findings"]["affinity"]["status"] == "unknown"
+
+
+def test_threads_outnumber_cores(new_trace):
+    maker = new_trace()
+    for _ in range(9):
+        maker.thread().call("put", 100_000)
+    assert finding("affinity", maker.write()).evidence == "9 busy threads measured, for 8 cores"
+
+
+def test_a_contended_mutex_shows_in_the_sdks_ocalls(served, sdk):
+    if sdk.name == "emulator":
+        pytest.skip("the emulator has no mutex")
+    found = served("contend 100 3")["findings"]["contention"]
+    assert (found["status"], "most in contend" in found["evidence"]) == ("raised", True)
+    assert served("contend 100")["findings"]["contention"]["status"] == "clear"
+
+
+def test_waits_raise_contention(new_trace):
+    maker = new_trace()
+    thread = maker.thread()
+    for _ in range(20):
+        with thread.inside("put"):
+            thread.call("sgx_thread_wait_untrusted_event_ocall", 5000)
+    assert finding("contention", maker.write()).status == "raised"
+
+
+@pytest.mark.parametrize(("faults", "status"), [(2000, "raised"), (5, "clear")])
+def test_paging_on_constructed_hardware(new_trace, faults, status):
+    maker = new_trace()
+    maker.thread().call("scan", 100_000_000)
+    samples = [(0, 1, ORIGIN + 40_000 * number, 1) for number in range(faults)]
+    trace = counted_trace(maker, (Counter("faults", "faults", True),), samples, mode="hardware")
+    assert finding("paging", trace).status == status
+
+
+@pytest.mark.parametrize(("mib", "status"), [(200, "raised"), (20, "clear")])
+def test_a_constructed_enclave_outgrows_the_epc(new_trace, mib, status):
+    maker = new_trace()
+    maker.thread().call("put")
+    image = Image("e.so", None, None, (Entry("put"),), (), size_bytes=mib << 20)
+    assert finding("size", maker.write(images=(image,))).status == status
+
+
+def test_an_allow_list_that_is_all_used_is_clear(new_trace):
+    maker = new_trace(ocall_back={"allows": (1,)})
+    thread = maker.thread()
+    with thread.inside("put"), thread.inside("ocall_back"):
+        thread.call("inner")
+    assert finding("unused-allow", maker.write()).status == "clear"
