@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 
 from sgxtune.analyzer import principles, quality
+from sgxtune.analyzer.bundles import with_bundles
 from sgxtune.analyzer.copying import mean_bytes
 from sgxtune.analyzer.decision import Decision, decide
 from sgxtune.analyzer.efficiency import Costs
@@ -39,7 +40,9 @@ def analyze(
     `excluded` gives the reason for each call, by enclave and name, that must stay as it is.
     """
     _refuse_mixtures(traces)
-    return analyze_summary(summarise(traces), platform, cores=cores, unit=unit, excluded=excluded)
+    summary = summarise(traces)
+    analysis = analyze_summary(summary, platform, cores=cores, unit=unit, excluded=excluded)
+    return with_bundles(analysis, summary)
 
 
 def _refuse_mixtures(traces: Sequence[Trace]) -> None:

@@ -10,6 +10,7 @@ from sgxtune.profiler.manifest import Counter, Emulation, Mode, WorkerCounts, Wo
 Verdict = Literal["switchless", "ordinary"]
 Activity = Literal["blocks", "computes"]
 Status = Literal["raised", "clear", "unknown"]
+BundleKind = Literal["merge", "batch", "loop", "branch", "memoize"]
 Rule = Literal[
     "private",
     "calls-back",
@@ -112,6 +113,30 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Memo:
+    cache_size: int  # the smallest that gets nearly the best hit rate
+    hit_rates: dict[int, float]  # by entries, under LRU
+    invalidated_by: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class BundleFinding:
+    kind: BundleKind
+    calls: tuple[str, ...]  # once each time round; for a branch, the test and then both arms
+    call_kind: Kind
+    enclave: str
+    count: int  # of occurrences; a run is one
+    mean_calls: float  # in one of them
+    saved_ns: int  # predicted, were it the only bundle
+    added_ns: int  # to the total, beside those ranked above it
+    sites: tuple[str, ...] = ()
+    arms: tuple[tuple[str, ...], ...] = ()
+    nested: bool = False  # ECALLs that are made from inside an OCALL
+    unlikely: str | None = None  # why; it then adds nothing to the total
+    memo: Memo | None = None
+
+
+@dataclass(frozen=True)
 class Sampling:
     """Of an attachment. Times are estimates; unless it is exact, counts are of its windows."""
 
@@ -173,3 +198,6 @@ class Analysis:
     sampling: Sampling | None = None
     counters: tuple[Counter, ...] = ()
     findings: tuple[Finding, ...] = ()
+    bundles: tuple[BundleFinding, ...] = ()  # best first
+    bundles_saved_ns: int = 0  # instead of `saved_ns`, not on top of it
+    has_arguments: bool = False  # without them, nothing is known about caching

@@ -50,6 +50,7 @@ class Entry:
     switchless: bool | None = None  # as the enclave was built; known for ECALLs only
     calls_back: bool | None = None  # an OCALL with an allow list
     allows: tuple[int, ...] | None = None  # the ECALLs on that list
+    has_result: bool | None = None  # a return value or an [out] buffer
 
 
 @dataclass(frozen=True)

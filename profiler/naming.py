@@ -100,6 +100,7 @@ def _named(image: Image, interface: Interface, search: SearchPath) -> Image:
                 private=call.private,
                 calls_back=bool(call.allow),
                 allows=tuple(indexes[name] for name in call.allow),
+                has_result=call.has_result,
             )
             for index, call in enumerate(_calls(interface, kind))
         )

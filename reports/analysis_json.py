@@ -9,4 +9,4 @@ VERSION = 1
 
 
 def analysis_json(analysis: Analysis) -> str:
-    return json.dumps({"version": VERSION, **asdict(analysis), "bundles": []}, indent=2)
+    return json.dumps({"version": VERSION, **asdict(analysis)}, indent=2)

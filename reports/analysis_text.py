@@ -18,6 +18,7 @@ from sgxtune.reports.analysis_labels import (
     time_origin,
     time_text,
 )
+from sgxtune.reports.bundles_text import print_bundles
 from sgxtune.reports.findings_text import print_counters, print_findings
 from sgxtune.reports.terminal import labelled, plain, print_table, table
 from sgxtune.text import counted, duration, figure, percent, size_text
@@ -38,6 +39,7 @@ def print_analysis(out: Console, analysis: Analysis) -> None:
         print_counters(out, analysis)
         _print_verdicts(out, analysis)
         _print_recommendation(out, analysis)
+        print_bundles(out, analysis)
         print_findings(out, analysis)
     out.print()
     for warning in analysis.warnings:

@@ -48,6 +48,10 @@ class Call:
     allow: tuple[str, ...] = ()
     propagate_errno: bool = False
 
+    @property
+    def has_result(self) -> bool:
+        return self.return_type != "void" or any(each.has("out") for each in self.parameters)
+
 
 @dataclass(frozen=True)
 class Aggregate:

@@ -15,6 +15,7 @@ SYNCHRONISATION_OCALLS = frozenset(
     }
 )
 SWITCHLESS_ECALLS = frozenset({"sl_init_switchless", "sl_run_switchless_tworker"})
+BUNDLE_PREFIXES = ("ecall_bundle_", "ocall_bundle_")  # of the calls that `apply` generates
 
 
 def why_unsafe(call: Call) -> str | None:

@@ -1,0 +1,168 @@
+"""Calls whose results could be cached, judged by the fingerprints of their arguments."""
+
+import re
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgxtune.analyzer.bundles.mining import LEAST_COUNT
+from sgxtune.analyzer.bundles.streams import can_bundle
+from sgxtune.analyzer.findings import Memo
+from sgxtune.analyzer.summary import CallSummary, Summary
+from sgxtune.profiler.trace import Ints
+
+MOST_CALLS = 20_000_000  # whose fingerprints are all in memory at once
+SIZES = (1, 16, 256, 4096)
+
+_LEAST_HIT_RATE = 0.5
+_MOST_INVALIDATORS, _MOST_CANDIDATES, _REPLAYED_CALLS = 4, 32, 100_000
+# A trace cannot show a side effect, and these often return the same thing every time.
+_VERBS = (
+    "add alloc append chmod chown clear close cntl commit create datasync delete destroy flush "
+    "free init insert ioctl lock log mkdir open print push put read recv release remove rename "
+    "reset restore save seek send set sleep store sync touch truncate unlink unlock update wait "
+    "wake write yield"
+)
+_ACTION = re.compile(rf"[flmpu]?({'|'.join(_VERBS.split())})(v|f|s|at|to|from|msg)?")
+_QUERIES = {"get", "is", "has", "find", "lookup", "size", "count", "length"}
+
+
+@dataclass(frozen=True)
+class _History:
+    """Of one call into one enclave, in order of time."""
+
+    end_ns: Ints
+    input: Ints
+    output: Ints
+    others: Mapping[CallSummary, Ints]  # when each call that could invalidate it ended
+    is_shared: bool  # between threads
+
+
+def find_memos(summary: Summary) -> dict[CallSummary, Memo]:
+    eligible = sorted(filter(_is_eligible, summary.calls), key=lambda call: -call.count)
+    histories = _histories(summary, set(eligible[:_MOST_CANDIDATES]))
+    found = {call: _judge(call, each) for call, each in histories.items()}
+    return {call: memo for call, memo in found.items() if memo}
+
+
+def _is_eligible(call: CallSummary) -> bool:
+    words = [each.lower() for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", call.name)]
+    acts = any(map(_ACTION.fullmatch, words)) and _QUERIES.isdisjoint(words)
+    return (
+        can_bundle(call) and bool(call.entry.has_result) and call.count >= LEAST_COUNT and not acts
+    )
+
+
+def _histories(summary: Summary, wanted: set[CallSummary]) -> dict[CallSummary, list[_History]]:
+    histories = defaultdict(list)
+    for trace in (each for each in summary.traces if each.manifest.unsized_calls is not None):
+        rows: dict[int, list[Ints]] = defaultdict(list)
+        ends: dict[int, list[Ints]] = defaultdict(list)
+        threads = [each for each in summary.threads if each.trace is trace]
+        calls = threads[0].calls if threads and wanted else {}
+        for thread in (each.thread for each in threads if calls):
+            for seen in trace.arguments(thread):
+                table = np.stack([seen.end_ns, seen.input, seen.output], axis=1)
+                for key, part in _by_key(seen.key[seen.input != 0], table[seen.input != 0]):
+                    rows[key] += [part] if calls.get(key) in wanted else []
+            for batch in trace.batches(thread):
+                for key, part in _by_key(batch.key, batch.start_ns + batch.duration_ns):
+                    ends[key].append(part)
+        ended = {key: np.sort(np.concatenate(parts)) for key, parts in ends.items()}
+        for key, table in ((key, np.concatenate(parts)) for key, parts in rows.items() if parts):
+            end_ns, inputs, outputs = table[np.argsort(table[:, 0], kind="stable")].T
+            # The key's high bits are the enclave and the kind.
+            others = {calls[k]: at for k, at in ended.items() if k >> 16 == key >> 16 and k != key}
+            history = _History(end_ns, inputs, outputs, others, len(threads) > 1)
+            histories[calls[key]].append(history)
+    return histories
+
+
+def _by_key(key: Ints, values: Ints) -> Iterable[tuple[int, Ints]]:
+    order = np.argsort(key, kind="stable")
+    keys, firsts = np.unique(key[order], return_index=True)
+    return zip(keys.tolist(), np.split(values[order], firsts[1:]), strict=False)
+
+
+def _judge(call: CallSummary, histories: list[_History]) -> Memo | None:
+    invalidators = _invalidators(call, histories)
+    if invalidators is None:
+        return None
+    hits = np.sum([_hits(each, invalidators) for each in histories], axis=0)
+    replayed = sum(min(len(each.input), _REPLAYED_CALLS) for each in histories)
+    # Calls whose inputs were not all seen are never hits.
+    seen_share = min(1, sum(len(each.input) for each in histories) / call.count)
+    rates = dict(zip(SIZES, (hits / replayed * seen_share).tolist(), strict=True))
+    best = max(rates.values())
+    if best < _LEAST_HIT_RATE:
+        return None
+    size = next(size for size, rate in rates.items() if rate >= best - 0.02)
+    return Memo(size, rates, tuple(each.name for each in invalidators))
+
+
+def _invalidators(call: CallSummary, histories: list[_History]) -> list[CallSummary] | None:
+    """A few calls, one of which lies between any two differing results. None if there are not."""
+    changes, repeats = [], []
+    for history in histories:
+        order = np.argsort(history.input, kind="stable")
+        again = np.flatnonzero(np.diff(history.input[order]) == 0)
+        spans = np.stack([history.end_ns[order[again]], history.end_ns[order[again + 1]]], axis=1)
+        differs = history.output[order[again]] != history.output[order[again + 1]]
+        changes.append(spans[differs])
+        repeats.append(spans[~differs][:: 1 + len(spans) // _REPLAYED_CALLS])
+    if not any(map(len, repeats)):
+        return None
+
+    def between(other: CallSummary, spans: list[Ints]) -> np.ndarray:
+        pairs = zip(histories, spans, strict=True)
+        return np.concatenate([_lies_between(call, other, *pair) for pair in pairs])
+
+    unexplained, chosen = np.ones(sum(map(len, changes)), bool), list[CallSummary]()
+    others = dict.fromkeys(other for each in histories for other in each.others)
+    suspects = {each: between(each, changes) for each in others if unexplained.any()}
+    false_alarms = {each: between(each, repeats).mean() for each in suspects}
+    while unexplained.any():
+        scores = {
+            each: found[unexplained].mean() * (1.01 - false_alarms[each])
+            for each, found in suspects.items()
+        }
+        if len(chosen) == _MOST_INVALIDATORS or not any(scores.values()):
+            return None
+        chosen.append(max(scores, key=scores.__getitem__))
+        unexplained &= ~suspects[chosen[-1]]
+    return chosen
+
+
+def _lies_between(
+    call: CallSummary, other: CallSummary, history: _History, spans: Ints
+) -> np.ndarray:
+    ends = history.others.get(other, np.empty(0, np.int64))
+    # On another thread, a call takes effect at some time before it is seen to end.
+    early, late = ((x.durations.quantile(0.99) or 0) * history.is_shared for x in (call, other))
+    found: np.ndarray = ends.searchsorted(spans[:, 1] + late) > ends.searchsorted(
+        spans[:, 0] - early
+    )
+    return found
+
+
+def _hits(history: _History, invalidators: list[CallSummary]) -> list[int]:
+    end_ns = history.end_ns[:_REPLAYED_CALLS]
+    epochs = np.zeros(len(end_ns), np.int64)
+    for other in (each for each in invalidators if each in history.others):
+        epochs += history.others[other].searchsorted(end_ns)
+    keys = list(zip(epochs.tolist(), history.input[:_REPLAYED_CALLS].tolist(), strict=True))
+    return [_lru_hits(keys, size) for size in SIZES]
+
+
+def _lru_hits(keys: list[tuple[int, int]], size: int) -> int:
+    cache: OrderedDict[tuple[int, int], None] = OrderedDict()
+    hits = 0
+    for key in keys:
+        hits += key in cache
+        cache[key] = None
+        cache.move_to_end(key)
+        if len(cache) > size:
+            cache.popitem(last=False)
+    return hits

@@ -1,0 +1,57 @@
+"""A pattern of calls, and where it occurs in a stream."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgxtune.profiler.trace import Ints
+
+Symbols = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    body: Symbols
+    repeats: bool = False
+    arms: tuple[Symbols, ...] = ()  # one of which follows the body
+
+    @property
+    def paths(self) -> tuple[Symbols, ...]:
+        return tuple(self.body + arm for arm in self.arms) or (self.body,)
+
+    def find(self, symbol: Ints) -> tuple[Ints, Ints]:
+        """The starts and ends of its occurrences, none of which overlap."""
+        found = [starts_of(path, symbol) for path in self.paths]
+        starts = np.concatenate(found)
+        ends = starts + np.repeat([len(path) for path in self.paths], [len(x) for x in found])
+        if self.arms:
+            order = np.argsort(starts)
+            starts, ends = starts[order], ends[order]
+        if (starts[1:] < ends[:-1]).any():
+            starts, ends = _leftmost(starts, ends)
+        if self.repeats and len(starts):
+            apart = starts[1:] != ends[:-1]
+            starts, ends = starts[np.append(True, apart)], ends[np.append(apart, True)]
+            is_run = ends - starts > len(self.body)
+            return starts[is_run], ends[is_run]
+        return starts, ends
+
+
+def starts_of(path: Symbols, symbol: Ints) -> Ints:
+    """`symbol` ends with a barrier, at which every match stops."""
+    starts = np.flatnonzero(symbol == path[0])
+    for offset, each in enumerate(path[1:], 1):
+        starts = starts[symbol[starts + offset] == each]
+    return starts
+
+
+def _leftmost(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    following, kept, at = np.searchsorted(starts, ends).tolist(), [], 0
+    while at < len(following):
+        kept.append(at)
+        at = following[at]
+    return starts[kept], ends[kept]
+
+
+def contains(longer: Symbols, shorter: Symbols) -> bool:
+    return "".join(map(chr, shorter)) in "".join(map(chr, longer))
