@@ -65,7 +65,8 @@ def named_by_proxies(entries: tuple[Entry, ...] | None, table: Address) -> tuple
     if any(each.name for each in entries or ()) or not (binary and binary.source_file_of(offset)):
         return entries
     names: dict[int, str] = {}
-    for name, code in proxies(table).items():
+    for symbol, code in proxies(table).items():
+        name = symbol.removeprefix("sgxtune_plain_")  # one that a cache stands in for
         indexes = {int.from_bytes(each, "little") for each in _INDEX.findall(code)}
         if len(indexes) == 1 and names.setdefault(indexes.pop(), name) != name:
             return entries

@@ -9,6 +9,8 @@ from sgxtune.text import printable
 from sgxtune.tuner.changes import Change
 from sgxtune.tuner.patch import Patch
 
+_MOST_SITES = 40
+
 
 def summary(changes: Iterable[Change]) -> str:
     def verb(change: Change) -> str:
@@ -26,6 +28,20 @@ def advice(patch: Patch) -> list[str]:
     for number, step in enumerate(patch.remaining, 1):
         lines.append(f"  {number}. " + step.replace("\n", "\n     "))
     return lines
+
+
+def rewrites_text(patch: Patch) -> str:
+    lines = []
+    for each in patch.rewrites:
+        places = [f"  {site.file}:{site.line}: {site.text}" for site in each.before]
+        if len(places) > _MOST_SITES:
+            places[_MOST_SITES - 1 :] = [f"  and {len(places) - _MOST_SITES + 1} more"]
+        if not each.after:
+            lines += ["", f"Bundle {each.bundle} needs no edit. These now use its cache:", *places]
+            continue
+        lines += ["", f"Bundle {each.bundle}. Before:", *(places or ["  (no call found by name)"])]
+        lines += ["After, wherever they follow its steps:", *(f"  {line}" for line in each.after)]
+    return "".join(f"{printable(line.expandtabs(1))}\n" for line in lines)
 
 
 def unified_diff(changes: Iterable[Change]) -> bytes:

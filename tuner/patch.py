@@ -1,15 +1,20 @@
 """A plan's whole patch: undo the last one in memory, patch afresh, and compare with the disk."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sgxtune.edl.editor import with_import
 from sgxtune.edl.model import Interface
 from sgxtune.edl.reader import read_interface
 from sgxtune.errors import SgxtuneError
 from sgxtune.tuner import edits, tcs, transaction
 from sgxtune.tuner.builds.model import BuildPatch, BuildRequest, WorkerSettings
+from sgxtune.tuner.builds.toolchain import stem_of
 from sgxtune.tuner.builds.wiring import patch_build
+from sgxtune.tuner.bundles.compiler import compile_bundles
+from sgxtune.tuner.bundles.generate import generate
+from sgxtune.tuner.bundles.sites import Rewrite, rewrites
 from sgxtune.tuner.changes import Change
 from sgxtune.tuner.edl_patch import check_calls, patch_edl
 from sgxtune.tuner.lock import LOCK, Section, digest, format_lock, parse_lock
@@ -17,6 +22,7 @@ from sgxtune.tuner.plan import PlanFile
 from sgxtune.tuner.project import content, name_in
 from sgxtune.tuner.thread_locals import thread_local_warnings
 from sgxtune.tuner.unpatched import Unpatched
+from sgxtune.tuner.weaving import Woven, weave
 from sgxtune.tuner.workers import worker_settings
 
 _MEASUREMENT = (
@@ -32,6 +38,7 @@ class Patch:
     changes: tuple[Change, ...]  # the lock's among them
     warnings: tuple[str, ...] = ()
     remaining: tuple[str, ...] = ()  # steps left to the user; with any, the patch is incomplete
+    rewrites: tuple[Rewrite, ...] = ()  # of the application's source, which is the user's to edit
 
 
 @dataclass(frozen=True)
@@ -50,15 +57,27 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
     start, plan, root = _start(plan_file), plan_file.plan, plan_file.root
     project = start.project
     interface = read_interface(Path(plan.edl), plan_file.search, project.overlay)
+    bundles = compile_bundles(plan_file, interface)
+    parts = [generate(bundles, stem_of(start.edl), plan.switchless.calls)] if bundles else []
+    woven = weave(start.edl, parts)
+    _refuse_in_the_way(plan_file, start, woven.files)
+    overlay = project.overlay | {root.resolve() / n: data for n, data in woven.files.items()}
+    files, entry = dict(woven.files), root.resolve() / start.edl
+    for name in woven.imports:
+        overlay[entry] = with_import(Path(plan.edl), plan_file.search, name, overlay)
+        files[start.edl] = overlay[entry]
+        interface = read_interface(Path(plan.edl), plan_file.search, overlay)
+
     warnings = check_calls(plan_file, interface, allow_unsafe)
     workers = worker_settings(plan_file, interface)
-    edls = patch_edl(plan_file, interface, project.overlay)
-    files = {name_in(root, path): data for path, data in edls.items()}
+    edls = patch_edl(plan_file, interface, overlay)
+    files |= {name_in(root, path): data for path, data in edls.items()}
     remaining: list[str] = []
-    if plan.switchless.calls:
-        build = _build_patch(plan_file, start, interface, workers)
+    if plan.switchless.calls or woven.script:
+        build = _build_patch(plan_file, start, interface, workers, woven)
         files |= {name_in(root, name): data for name, data in build.files.items()}
-        warnings += [*build.warnings, *thread_local_warnings(project)]
+        warnings += build.warnings
+        warnings += thread_local_warnings(project) if plan.switchless.calls else []
         remaining += build.remaining
         if count := workers.trusted_workers:
             names = plan.config_files or build.config_files or _configurations_beside(start)
@@ -68,7 +87,8 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
                     f"Raise TCSNum, and TCSMaxNum if it is set, by {count} in the enclave's "
                     "configuration XML, or name that file in the plan's config_files."
                 )
-    return _compare(start, files, warnings, remaining)
+    patch = _compare(start, files, warnings, remaining)
+    return replace(patch, rewrites=rewrites(bundles, project)) if bundles else patch
 
 
 def prepare_revert(plan_file: PlanFile) -> Patch:
@@ -93,7 +113,7 @@ def _start(file: PlanFile) -> _Start:
 
 
 def _build_patch(
-    file: PlanFile, start: _Start, interface: Interface, workers: WorkerSettings
+    file: PlanFile, start: _Start, interface: Interface, workers: WorkerSettings, woven: Woven
 ) -> BuildPatch:
     base, plan, project = file.root.resolve(), file.plan, start.project
     edls = tuple(str(path.relative_to(base)) for path in interface.files if base in path.parents)
@@ -103,7 +123,16 @@ def _build_patch(
         seen.add(name)
         return project.read(name)
 
-    build = patch_build(BuildRequest(base, read, edls, workers, plan.enclave, plan.build_files))
+    request = BuildRequest(
+        base,
+        read,
+        tuple(dict.fromkeys((*edls, *woven.files))),
+        workers if plan.switchless.calls else None,
+        plan.enclave,
+        plan.build_files,
+        woven.script,
+    )
+    build = patch_build(request)
     for name in build.files:
         if other := next((each for each in start.others if name in each.generated), None):
             raise SgxtuneError(
@@ -111,11 +140,16 @@ def _build_patch(
                 "The SDK links only one switchless EDL into a host. If this enclave has a host "
                 "of its own, name its build in build_files.",
             )
-        # The application's sources are never edited, and neither is a file that was not read.
-        if (name.endswith(".c") or name not in seen) and project.read(name) is not None:
+    # The application's sources are never edited, and neither is a file that was not read.
+    _refuse_in_the_way(file, start, [n for n in build.files if n.endswith(".c") or n not in seen])
+    return build
+
+
+def _refuse_in_the_way(file: PlanFile, start: _Start, generated: Iterable[str]) -> None:
+    for name in generated:
+        if start.project.read(name_in(file.root, name)) is not None:
             message = f"{file.root / name} is in the way of a generated file, and not in {LOCK}"
             raise SgxtuneError(message, f"Rename it, or restore {LOCK} if that was lost.")
-    return build
 
 
 def _configurations_beside(start: _Start) -> list[str]:

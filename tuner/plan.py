@@ -1,15 +1,16 @@
-"""The plan, sgxtune.toml: which calls of one enclave are switchless, and with what workers."""
+"""The plan, sgxtune.toml: one enclave's switchless calls, their workers, and its bundles."""
 
 import os
 from collections.abc import MutableMapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tomlkit
 from msgspec import Meta
 from tomlkit.items import Array
 
+from sgxtune.analyzer.findings import BundleKind
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import Location, SgxtuneError
 from sgxtune.files import write_atomically
@@ -17,6 +18,7 @@ from sgxtune.profiler.experiment import Affinity
 from sgxtune.settings import Settings
 
 VERSION = 1
+MOST_ENTRIES = 65536  # of a batch or a cache
 
 WorkerCount = Annotated[int, Meta(ge=0, le=256)]
 Retries = Annotated[int, Meta(ge=1, lt=2**32)]
@@ -35,6 +37,26 @@ class Switchless:
 
 
 @dataclass(frozen=True)
+class Bundle:
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_]+\Z", max_length=64)]
+    kind: BundleKind
+    enabled: bool = False
+    calls: tuple[str, ...] = ()
+    found: str | None = None  # by the latest analysis
+    proposal: str | None = None  # a digest, by which `analyze` knows a table that is not edited
+    unbundled: bool = False  # the same functions, but a transition for every call
+    batch_size: Annotated[int, Meta(ge=1, le=MOST_ENTRIES)] = 256
+    max_rounds: Retries = 65536
+    cache_size: Annotated[int, Meta(ge=1, le=MOST_ENTRIES)] = 256
+    eviction: Literal["lru", "fifo"] = "lru"
+    invalidated_by: tuple[str, ...] = ()
+    public_results: bool = False
+    verify_every: Retries = 1024
+    max_bytes: Annotated[int, Meta(ge=1, le=4096)] = 256
+    steps: Annotated[str, Meta(max_length=65536)] | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     """Paths are relative to the plan's folder."""
 
@@ -45,6 +67,7 @@ class Plan:
     build_files: tuple[FileName, ...] = ()  # these two only where they are not found alone
     config_files: tuple[FileName, ...] = ()
     switchless: Switchless = field(default_factory=Switchless)
+    bundle: tuple[Bundle, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -101,13 +124,36 @@ def _update(table: MutableMapping[str, Any], new: Any, old: Any) -> None:
             _update(table[name], value, before)
         elif value == before:
             continue
+        elif name == "bundle":
+            _update_bundles(table, value, before)
         elif value is None:
             del table[name]
         elif isinstance(value, tuple):
             table.setdefault(name, tomlkit.array())
             _update_array(table[name], value)
+        elif isinstance(value, str) and "\n" in value and "'''" not in value:
+            table[name] = tomlkit.value(f"'''\n{value}'''")
         else:
             table[name] = value
+
+
+def _update_bundles(
+    document: MutableMapping[str, Any], new: tuple[Bundle, ...], old: tuple[Bundle, ...]
+) -> None:
+    if not old:
+        document.pop("bundle", None)
+        document["bundle"] = tomlkit.aot()
+    tables, wanted = document["bundle"], {each.name: each for each in new}
+    for position, before in reversed(list(enumerate(old))):
+        if before.name in wanted:
+            _update(tables[position], wanted[before.name], before)
+        elif "#" not in tables[position].as_string():  # a comment is an edit too
+            del tables[position]
+    for each in (each for each in new if all(each.name != other.name for other in old)):
+        table = tomlkit.inline_table() if isinstance(tables, Array) else tomlkit.table()
+        table.update(name=each.name, kind=each.kind, enabled=each.enabled)
+        _update(table, each, Bundle(each.name, each.kind, each.enabled))
+        tables.append(table)
 
 
 def _update_array(array: Array, values: tuple[str, ...]) -> None:

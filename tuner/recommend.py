@@ -14,6 +14,7 @@ from sgxtune.profiler.manifest import Image, Manifest
 from sgxtune.profiler.naming import disagreement, with_names
 from sgxtune.profiler.trace import Trace
 from sgxtune.sdk import sdk_folder
+from sgxtune.tuner.bundles.proposals import with_proposals
 from sgxtune.tuner.plan import Plan, PlanFile, existing_plan, write_plan
 
 _SEARCH_DEPTH = 4
@@ -32,7 +33,7 @@ class Planner:
         if len(traces[0].manifest.images) > 1 and self._image.path and not self._plan.enclave:
             self._plan = replace(self._plan, enclave=Path(self._image.path).name)
         search = SearchPath(tuple(map(Path, self._plan.search_path)), self._root)
-        interface = read_interface(Path(self._plan.edl), search)
+        self._interface = interface = read_interface(Path(self._plan.edl), search)
         for trace in traces:
             trace.manifest = with_names(trace.manifest, [interface], search, self._image.name)
         # The SDK's own EDL files are shared by every project, so `apply` does not edit them.
@@ -55,7 +56,9 @@ class Planner:
         return _plan_for(self._root, _find_edl(self._root, self._image), ())
 
     def write(self, analysis: Analysis) -> Plan:
-        plan = self.plan(analysis)
+        found = [each for each in analysis.bundles if each.enclave == self.enclave]
+        bundles = with_proposals(self._plan.bundle, found, self._interface)
+        plan = replace(self.plan(analysis), bundle=bundles)
         write_plan(self._path, plan)
         return plan
 

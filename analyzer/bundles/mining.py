@@ -164,7 +164,7 @@ def _branches(stream: Stream) -> Iterator[Pattern]:
 
 
 def _arm(head: int, first: int, symbol: Ints) -> Symbols:
-    path = (head, first)
+    path: Symbols = (head, first)
     while len(path) <= _LONGEST_ARM:
         counts = np.bincount(symbol[starts_of(path, symbol) + len(path)])
         following = int(counts.argmax())

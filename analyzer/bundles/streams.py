@@ -28,9 +28,9 @@ class Stream:
     stratum: Ints  # one thread, one parent and a short time: chance is judged within it
 
     def part(self, first: int, end: int) -> "Stream":
-        columns = (getattr(self, each.name)[first:end] for each in fields(self))
-        *others, stratum = columns
-        return Stream(*(np.append(each, 0) for each in others), np.append(stratum, stratum[-1]))
+        columns = [getattr(self, each.name)[first:end] for each in fields(self)]
+        lasts = BARRIER, 0, 0, 0, columns[-1][-1]
+        return Stream(*map(np.append, columns, lasts))
 
 
 def symbol_of(call: CallSummary) -> int:

@@ -57,6 +57,10 @@ def wire_cmake(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
     wiring.avoid([call.path(w) for call in calls if call.name == "file" for w in call.words[2:]])
     for generator in generators:
         _wire_generator(request, generator, wiring)
+        if request.script:
+            _wire_script(request.script, generator, everything, wiring)
+    if not request.workers:
+        return
     for enclave in enclaves:
         _link(ENCLAVE, enclave, [], wiring)
     for host in _links(HOST, entry, others, targets):
@@ -166,6 +170,29 @@ def _wire_generator(request: BuildRequest, generator: Call, wiring: Wiring) -> N
         "Some versions of FindSGX.cmake do not notice that an EDL has changed. The patch makes "
         "up for that, so clean the build folder after a revert."
     )
+
+
+def _wire_script(script: str, generator: Call, everything: list[Call], wiring: Wiring) -> None:
+    command = f"sh {_paths([script], generator)}"
+    if generator.name in FIND_SGX:
+        body = (call for call in everything if call.function == generator.name)
+        if not any("${SGX_EDGER8R}" in call.arguments for call in body):
+            raise Unpatchable(f"it is not clear how {generator.name} runs edger8r")
+        wiring.insert(
+            generator.start, f"set(SGX_EDGER8R {command} ${{SGX_EDGER8R}})\n{generator.indent}"
+        )
+        _add(Target(generator, ()), wiring, "list(REMOVE_AT SGX_EDGER8R 0 1)")
+        return
+    tools = [
+        place
+        for at, place in enumerate(generator.places)
+        if generator.arguments[at - 1] in ("COMMAND", "&&")
+        and "edger8r" in generator.arguments[at].lower()
+    ]
+    if not tools:
+        raise Unpatchable("it is not clear which word of a custom command is edger8r")
+    for place in tools:
+        wiring.insert(place, f"{command} ")
 
 
 def _wire_host(entry: str, host: Target, wiring: Wiring) -> None:

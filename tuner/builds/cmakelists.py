@@ -35,6 +35,8 @@ class Call:
     indent: str
     close: Place  # of the parenthesis
     line_end: Place
+    start: Place
+    places: tuple[Place, ...]  # of the arguments
 
     def path(self, word: str) -> str:
         """The project's name for the file that a word names."""
@@ -62,7 +64,8 @@ def _calls(
     seen.add((name, folder))
     function = None
     conditions: tuple[Place, ...] = ()
-    for command, arguments, start, close in _statements(text):
+    for command, tokens, start, close in _statements(text):
+        arguments = tuple(token[0] for token in tokens)
         variables["CMAKE_CURRENT_SOURCE_DIR"] = [join(ROOT, folder)]
         variables["CMAKE_CURRENT_LIST_DIR"] = [join(ROOT, posixpath.dirname(name))]
         words = tuple(word for argument in arguments for word in _expand(argument, variables))
@@ -78,6 +81,8 @@ def _calls(
             before if before.isspace() else "",
             Place(name, close),
             Place(name, line_end),
+            Place(name, start),
+            tuple(Place(name, token.start()) for token in tokens),
         )
         yield call
         match command, words:
@@ -124,10 +129,10 @@ def _assign(call: Call, variables: Variables) -> None:
             variables["PROJECT_SOURCE_DIR"] = [join(ROOT, call.folder)]
 
 
-def _statements(text: str) -> Iterator[tuple[str, tuple[str, ...], int, int]]:
+def _statements(text: str) -> Iterator[tuple[str, tuple[re.Match[str], ...], int, int]]:
     """Each command's name and arguments, where it starts, and where its parenthesis closes."""
     name, start, depth = "", 0, 0
-    arguments: list[str] = []
+    arguments: list[re.Match[str]] = []
     for token in _TOKEN.finditer(text):
         if token[0] == "(":
             depth += 1
@@ -138,7 +143,7 @@ def _statements(text: str) -> Iterator[tuple[str, tuple[str, ...], int, int]]:
         elif token[0].startswith("#"):
             continue
         elif depth:
-            arguments.append(token[0])
+            arguments.append(token)
         else:
             name, start, arguments = token[0].lstrip("\ufeff").lower(), token.start(), []
 

@@ -44,6 +44,8 @@ def wire_make(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
     for generator in generators:
         toolchain.refuse_prefix(generator.words)
         _wire_generator(request, generator, wiring)
+    if not request.workers:
+        return
     for link in enclaves:
         _link(ENCLAVE, link, [], wiring)
     for link in _links(HOST, entry, commands, runs):
@@ -104,9 +106,14 @@ def _wire_signing(request: BuildRequest, signing: Command, wiring: Wiring) -> No
 def _wire_generator(request: BuildRequest, generator: Command, wiring: Wiring) -> None:
     _depend(generator, list(request.edl_files), wiring)
     _notice_side_effects(generator, toolchain.stem_of(request.edl_files[0]), wiring)
+    tool = generator.arguments[0]
+    if request.script:
+        start = tool.place.offset + len(tool.raw) - len(tool.raw.lstrip("@+-"))
+        script = relative(request.script, generator.folder)
+        wiring.insert(Place(tool.place.file, start), f"sh {script} ")
     paths = [path for value in generator.words for path in value.split(":")]
-    if not any(re.search(r"(sgx|sdk).*/include/?$|\$", path, re.I) for path in paths):
-        tool = generator.arguments[0]
+    finds_sdk = any(re.search(r"(sgx|sdk).*/include/?$|\$", path, re.I) for path in paths)
+    if request.workers and not finds_sdk:
         after = Place(tool.place.file, tool.place.offset + len(tool.raw))
         wiring.insert(after, f" --search-path {_sdk_include(generator.makefile)}")
 

@@ -27,10 +27,11 @@ class BuildRequest:
 
     root: Path
     read: Reader
-    edl_files: tuple[str, ...]  # the entry, then the project's files that it imports
-    workers: WorkerSettings
+    edl_files: tuple[str, ...]  # the entry, then the project's other files that edger8r needs
+    workers: WorkerSettings | None  # None: the SDK's switchless libraries are not needed
     enclave: str | None = None  # the signed file's name
     build_files: tuple[str, ...] = ()  # empty: find them
+    script: str | None = None  # through which edger8r is to be run
 
 
 @dataclass(frozen=True)

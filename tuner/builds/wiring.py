@@ -29,7 +29,7 @@ def patch_build(request: BuildRequest) -> BuildPatch:
     remaining: tuple[str, ...] = ()
     try:
         _wire(request, wiring)
-        if wiring.has_other_enclaves and not _planned_enclaves(request, wiring):
+        if request.workers and wiring.has_other_enclaves and not _planned_enclaves(request, wiring):
             raise Unpatchable("the name of this enclave's signed file is not known")
         files = wiring.edited_files(request.read)
     except Unpatchable as reason:
@@ -37,7 +37,8 @@ def patch_build(request: BuildRequest) -> BuildPatch:
     enclaves = _planned_enclaves(request, wiring)
     if not enclaves and wiring.has_other_enclaves:
         enclaves = ["(set `enclave` in the plan)"]  # no workers is safer than the wrong enclave's
-    files[wiring.source] = render_source(request.workers, enclaves)
+    if request.workers:
+        files[wiring.source] = render_source(request.workers, enclaves)
     configs = tuple(dict.fromkeys(wiring.config_files))
     return BuildPatch(files, configs, remaining, tuple(dict.fromkeys(wiring.warnings)))
 
@@ -83,7 +84,10 @@ def _planned_enclaves(request: BuildRequest, wiring: Wiring) -> list[str]:
 
 
 def _manual_steps(request: BuildRequest, wiring: Wiring) -> list[str]:
-    steps = [
+    steps = [f"Run edger8r as: sh {request.script} sgx_edger8r ARGUMENTS"] if request.script else []
+    if not request.workers:
+        return steps
+    steps += [
         f"Link the enclave with, ahead of -l{ENCLAVE.runtime}: {ENCLAVE.whole_archive}",
         f"Compile {wiring.source} into the host, with: -I$SGX_SDK/include -pthread",
         f"Link the host with, ahead of -l{HOST.runtime}: {HOST.whole_archive} "

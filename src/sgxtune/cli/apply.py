@@ -21,7 +21,7 @@ def command(path: Path, dry_run: bool, check: bool, revert: bool, allow_unsafe: 
 
     Changes all of the files or none, and records them in sgxtune.lock. Commit that with the plan.
     """
-    from sgxtune.reports.patch_text import advice, summary, unified_diff
+    from sgxtune.reports.patch_text import advice, rewrites_text, summary, unified_diff
     from sgxtune.tuner.patch import carry_out, prepare, prepare_revert
     from sgxtune.tuner.plan import read_plan
     from sgxtune.tuner.transaction import InterruptedApplyError, recover
@@ -42,9 +42,10 @@ def command(path: Path, dry_run: bool, check: bool, revert: bool, allow_unsafe: 
 
     if writes:
         carry_out(plan.root, patch)
-        click.echo(summary(patch.changes), nl=False)
+        click.echo(summary(patch.changes) + rewrites_text(patch), nl=False)
     else:
         click.echo(unified_diff(patch.changes), nl=False)
+        click.echo(rewrites_text(patch) if dry_run else "", nl=False, err=True)
     if not patch.changes:
         say("Nothing to revert." if revert else "Nothing to change.")
     for paragraph in advice(patch):

@@ -51,7 +51,7 @@ def edit(
             changes[declaration.source].append(_toggle(declaration))
     if add_import:
         _refuse_sdk_file(tree.entry.location)
-        changes[tree.entry.source].append(splices.add_import(tree.entry))
+        changes[tree.entry.source].append(splices.add_import(tree.entry, SWITCHLESS_EDL))
     if not changes:
         return {}
 
@@ -63,6 +63,13 @@ def edit(
         raise SgxtuneError(message, "Make this edit by hand.", error.location) from error
     _verify(before, after, wanted, add_import)
     return files
+
+
+def with_import(path: Path, search: SearchPath, file: str, overlay: Mapping[Path, bytes]) -> bytes:
+    """The entry file's bytes once it imports `file`, which `overlay` may hold."""
+    tree = ImportTree(path, search, overlay)
+    _refuse_sdk_file(tree.entry.location)
+    return splices.spliced(tree.entry.source, [splices.add_import(tree.entry, file)])
 
 
 def _wanted(tree: ImportTree, switchless: list[str], ordinary: list[str]) -> dict[str, bool]:

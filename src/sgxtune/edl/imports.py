@@ -56,8 +56,9 @@ class ImportTree:
 
     def _find(self, statement: Import, at: Location) -> Path:
         for folder in self._folders:
-            if (folder / statement.file).exists():
-                return folder / statement.file
+            path = folder / statement.file
+            if path.exists() or Path(os.path.realpath(path)) in self._overlay:
+                return path
         if statement.file == SWITCHLESS_EDL:
             return BUILT_IN
         remedy = "Name its folder with -I or --search-path."

@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sgxtune.edl.imports import SWITCHLESS_EDL
 from sgxtune.edl.parser import KEYWORD, Declaration, Module
 from sgxtune.edl.source import Source, Token, encode
 from sgxtune.errors import SgxtuneError
-
-IMPORT = f'from "{SWITCHLESS_EDL}" import *;'
 
 
 class Splice(NamedTuple):
@@ -50,25 +47,25 @@ def remove_keyword(declaration: Declaration, keyword: Token) -> Splice:
     return Splice(keyword.start, keyword.end)
 
 
-def add_import(module: Module) -> Splice:
+def add_import(module: Module, file: str) -> Splice:
     """Anywhere after the last import keeps every index: next to it if possible, else last."""
-    source = module.source
+    source, statement = module.source, f'from "{file}" import *;'
     after = module.imports[-1].semicolon if module.imports else module.opening
     line = source.line_at(after.start)
     if _is_unconditional(module, after) and line.tokens[-1] == after:
-        return _new_line(module, line.end)
+        return _new_line(module, line.end, statement)
 
     if not _is_unconditional(module, module.closing):
         raise SgxtuneError(
             "the enclave's closing brace is in a macro, an #include or an #if branch",
-            f"Add this after the last import by hand: {IMPORT}",
+            f"Add this after the last import by hand: {statement}",
             source.location(module.closing.start),
         )
     at = module.closing.start
     line = source.line_at(at)
     if line.tokens[0] == module.closing:
-        return _new_line(module, line.start)
-    return Splice(at, at, f"{IMPORT} ")
+        return _new_line(module, line.start, statement)
+    return Splice(at, at, f"{statement} ")
 
 
 def _is_unconditional(module: Module, token: Token) -> bool:
@@ -79,13 +76,13 @@ def _is_unconditional(module: Module, token: Token) -> bool:
     return token.written and (here == 0 or opening == here == closing)
 
 
-def _new_line(module: Module, at: int) -> Splice:
+def _new_line(module: Module, at: int, statement: str) -> Splice:
     """The import as a line, indented as the enclave's items are and ended as the line above."""
     source = module.source
     model = module.imports[-1].first if module.imports else module.first_item
     indentation = source.indentation(model.start)
     newline = "\r\n" if source.text.endswith("\r\n", 0, at) else source.text[at - 1]
-    return Splice(at, at, f"{'    ' if indentation is None else indentation}{IMPORT}{newline}")
+    return Splice(at, at, f"{'    ' if indentation is None else indentation}{statement}{newline}")
 
 
 def _hidden(declaration: Declaration, what: str, remedy: str) -> SgxtuneError:
