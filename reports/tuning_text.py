@@ -10,7 +10,7 @@ from sgxtune.profiler.experiment import LEFT_OUT
 from sgxtune.reports.terminal import plain, print_table, table
 from sgxtune.text import counted, duration, figure, percent
 from sgxtune.tuner.plan import Switchless
-from sgxtune.tuner.tuning.findings import Confirmation, Trial, Tuning
+from sgxtune.tuner.tuning.findings import BundleTuning, Confirmation, Trial, Tuning
 from sgxtune.tuner.tuning.pairs import Speedup
 
 VERSION = 1
@@ -44,6 +44,17 @@ def speedup_text(gain: Speedup) -> str:
     return f"{gain.estimate:.2f} times as fast ({interval}{counted(gain.pairs, 'pair')})"
 
 
+def bundle_text(bundle: BundleTuning) -> str:
+    if bundle.fault:
+        return f"{bundle.name} changes what the program does: {bundle.fault}"
+    if not bundle.speedup:
+        return f"{bundle.name} was not measured within the budget"
+    parts = [f"{bundle.name} makes the run {speedup_text(bundle.speedup)}"]
+    if bundle.size != bundle.old_size:
+        parts.append(f"{bundle.size_key} goes from {bundle.old_size} to {bundle.size}")
+    return "; ".join([*parts, "it is now `unbundled`"] if bundle.unbundled else parts)
+
+
 def print_tuning(out: Console, tuning: Tuning) -> None:
     label = "Emulated" if tuning.emulated else "Measured"
     where = f"{tuning.mode} mode, {counted(tuning.cores, 'core')}"
@@ -51,6 +62,7 @@ def print_tuning(out: Console, tuning: Tuning) -> None:
     for name, text in (
         ("Command", shlex.join(tuning.command)),
         (label, f"{tuning.emulated} in {where}; {LEFT_OUT}" if tuning.emulated else where),
+        *(("Bundle", bundle_text(each)) for each in tuning.bundles),
         ("Predicted", f"{tuning.predicted_speedup:.2f}x with {setting_text(tuning.predicted)}"),
         ("Tried", counted(len(tuning.trials), "setting") + ending),
         *([("Best", setting_text(tuning.confirmation.setting))] if tuning.confirmation else []),

@@ -142,6 +142,8 @@ def _update_bundles(
 ) -> None:
     if not old:
         document.pop("bundle", None)
+        if isinstance(document, tomlkit.TOMLDocument):
+            document.add(tomlkit.nl())
         document["bundle"] = tomlkit.aot()
     tables, wanted = document["bundle"], {each.name: each for each in new}
     for position, before in reversed(list(enumerate(old))):

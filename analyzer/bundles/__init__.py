@@ -18,7 +18,7 @@ from sgxtune.text import duration
 
 BATCH_SIZE = 256
 # More work than this between two calls seldom just prepares the second one's arguments.
-SLOW_GAP_NS = 10_000
+SLOW_GAP_NS = 20_000
 
 _LEAST_SHARE = 0.002  # of the time in transitions
 _MOST_PATTERNS = 32

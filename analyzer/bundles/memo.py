@@ -26,6 +26,7 @@ _VERBS = (
     "wake write yield"
 )
 _ACTION = re.compile(rf"[flmpu]?({'|'.join(_VERBS.split())})(v|f|s|at|to|from|msg)?")
+_REPORTS = re.compile(r"print|(?:^|_)log(?:_|$)")  # these explain a change only by coincidence
 _QUERIES = {"get", "is", "has", "find", "lookup", "size", "count", "length"}
 
 
@@ -121,7 +122,8 @@ def _invalidators(call: CallSummary, histories: list[_History]) -> list[CallSumm
 
     unexplained, chosen = np.ones(sum(map(len, changes)), bool), list[CallSummary]()
     others = dict.fromkeys(other for each in histories for other in each.others)
-    suspects = {each: between(each, changes) for each in others if unexplained.any()}
+    likely = (each for each in others if not _REPORTS.search(each.name))
+    suspects = {each: between(each, changes) for each in likely if unexplained.any()}
     false_alarms = {each: between(each, repeats).mean() for each in suspects}
     while unexplained.any():
         scores = {

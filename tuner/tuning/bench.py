@@ -12,7 +12,7 @@ from sgxtune.profiler.experiment import UNCHANGED, Experiment
 from sgxtune.profiler.launch import Target
 from sgxtune.profiler.record import record
 from sgxtune.profiler.trace import Trace
-from sgxtune.tuner.plan import Plan, Switchless, read_plan
+from sgxtune.tuner.plan import Bundle, Plan, Switchless, read_plan
 from sgxtune.tuner.tuning.builds import Builder, BuildError
 from sgxtune.tuner.tuning.objective import Objective
 from sgxtune.tuner.tuning.runs import Fault, Run, Runner
@@ -101,6 +101,12 @@ class ProjectBench:
             if setting is None:
                 raise self._runner.unreliable(fault) from fault
             raise Fault(fault.kind, fault.reason, setting) from fault
+
+    def run_bundles(self, bundles: tuple[Bundle, ...]) -> Run:
+        try:
+            return self._runner.run(self.builder.bundled(bundles))
+        except SgxtuneError as error:  # a larger cache can be past a limit
+            raise Fault("build", error.message) from error
 
     def _prove_build(self, setting: Switchless) -> None:
         """A build command that misses the patch would pass for a patch that gains nothing."""

@@ -11,8 +11,9 @@ from sgxtune.edl.reader import read_interface
 from sgxtune.errors import SgxtuneError
 from sgxtune.profiler import launch
 from sgxtune.profiler.experiment import Experiment, WorkerOverride
+from sgxtune.tuner.bundles.compiler import compile_bundles
 from sgxtune.tuner.patch import carry_out, prepare, prepare_revert
-from sgxtune.tuner.plan import Plan, PlanFile, Switchless, read_plan, write_plan
+from sgxtune.tuner.plan import Bundle, Plan, PlanFile, Switchless, read_plan, write_plan
 from sgxtune.tuner.tuning.scratch import Scratch
 
 _SHOWN_LINES = 20
@@ -50,25 +51,52 @@ class Builder:
         file = self._write_plan(plan.switchless)
         carry_out(file.root, prepare_revert(file))
         self.interface = read_interface(Path(plan.edl), file.search)
-        self.baseline = Variant(self._run_build(), experiment)
+        self.bundles = compile_bundles(file, self.interface)
+        self._kept = Switchless(never=tuple(c.name for c in self.interface.calls if c.switchless))
+        self._bundled: dict[tuple[Bundle, ...], Path] = {}
+        if self.bundles:  # the application's source calls them, so it builds only with them
+            self._unpatched = scratch.save()
+            self.use_bundles(plan.bundle)
+        else:
+            self.baseline = Variant(self._run_build(), experiment)
+
+    def bundled(self, bundles: tuple[Bundle, ...]) -> Variant:
+        """With these, and no other change."""
+        if bundles not in self._bundled:
+            self._scratch.restore(next(iter(self._bundled.values()), self._unpatched))
+            self._bundled[bundles] = self._patch_and_build(self._write_plan(self._kept, bundles))
+        return Variant(self._bundled[bundles], self._experiment)
+
+    def use_bundles(self, bundles: tuple[Bundle, ...]) -> None:
+        """From now on they are part of the baseline."""
+        self._plan, self.baseline = replace(self._plan, bundle=bundles), self.bundled(bundles)
+        self._scratch.restore(self.baseline.state)
+        self.interface = read_interface(Path(self._plan.edl), read_plan(self.plan_path).search)
+
+    def own_plan(self) -> Path:
+        """The user's plan, in the copy."""
+        return self._write_plan(self._plan.switchless).settings.path
 
     def exact(self, setting: Switchless) -> Variant:
         """Just what `apply` and the build would give the user."""
         if setting not in self._states:
             self._scratch.restore(self.baseline.state)
-            file = self._write_plan(setting)
-            patch = prepare(file)
-            if patch.remaining:
-                raise SgxtuneError(
-                    "\n".join(["tune needs a build that apply can patch:", *patch.remaining]),
-                    "Take these steps by hand, and compare the builds with `sgxtune run`.",
-                )
-            carry_out(file.root, patch)
-            self.warnings = patch.warnings
-            began = time.monotonic()
-            self._states[setting] = self._run_build()
-            self.longest_s = max(self.longest_s, time.monotonic() - began)
+            self._states[setting] = self._patch_and_build(self._write_plan(setting))
         return Variant(self._states[setting], self._experiment)
+
+    def _patch_and_build(self, file: PlanFile) -> Path:
+        patch = prepare(file)
+        if patch.remaining:
+            raise SgxtuneError(
+                "\n".join(["tune needs a build that apply can patch:", *patch.remaining]),
+                "Take these steps by hand, and compare the builds with `sgxtune run`.",
+            )
+        carry_out(file.root, patch)
+        self.warnings = patch.warnings
+        began = time.monotonic()
+        state = self._run_build()
+        self.longest_s = max(self.longest_s, time.monotonic() - began)
+        return state
 
     def quickest(self, setting: Switchless, ecalls: Sequence[str], most_workers: int) -> Variant:
         """Only OCALLs need a build: ECALLs are routed, and workers replaced, at load time."""
@@ -104,9 +132,12 @@ class Builder:
             and built.affinity == "none"
         )
 
-    def _write_plan(self, setting: Switchless) -> PlanFile:
+    def _write_plan(self, setting: Switchless, bundles: tuple[Bundle, ...] = ()) -> PlanFile:
         self.plan_path.unlink(missing_ok=True)  # a link would lead out of the copy
-        write_plan(self.plan_path, replace(self._plan, switchless=setting))
+        write_plan(
+            self.plan_path,
+            replace(self._plan, switchless=setting, bundle=bundles or self._plan.bundle),
+        )
         return read_plan(self.plan_path)
 
     def _run_build(self) -> Path:

@@ -39,6 +39,17 @@ class Confirmation:
 
 
 @dataclass(frozen=True)
+class BundleTuning:
+    name: str
+    speedup: Speedup | None  # over its calls made one by one; None without time, or on a fault
+    size_key: str | None  # "batch_size" or "cache_size"
+    old_size: int | None
+    size: int | None
+    fault: str | None = None
+    unbundled: bool = False  # it was slower, so the plan now says that
+
+
+@dataclass(frozen=True)
 class Tuning:
     command: tuple[str, ...]
     mode: Mode
@@ -54,3 +65,4 @@ class Tuning:
     exhausted: bool  # the search ended by itself, not at the budget
     confirmation: Confirmation | None
     warnings: tuple[str, ...] = ()
+    bundles: tuple[BundleTuning, ...] = ()  # tuned first: all else is on top of them

@@ -1,5 +1,6 @@
 """A whole tuning: profile, predict, search and confirm."""
 
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from sgxtune.text import counted
 from sgxtune.tuner.plan import Plan, Switchless
 from sgxtune.tuner.recommend import Planner
 from sgxtune.tuner.tuning.bench import Job, ProjectBench
-from sgxtune.tuner.tuning.findings import Conclusion, Tuning
+from sgxtune.tuner.tuning.bundles import Bundles, Sizer
+from sgxtune.tuner.tuning.findings import BundleTuning, Conclusion, Tuning
 from sgxtune.tuner.tuning.moves import Space
 from sgxtune.tuner.tuning.search import Goal, Listener, Search
 
@@ -37,6 +39,7 @@ def tune(
     stage = listener.stage
     stage("Building and running it unpatched")
     bench = ProjectBench(job, folder, goal.deadline)
+    bundles, sized = _tune_bundles(bench, goal, listener)
     stage("Profiling")
     forecast = predict(bench, here)
     analysis, space = forecast.analysis, forecast.space
@@ -80,8 +83,26 @@ def tune(
             *([f"The command exits with status {status}, unpatched too."] if status else []),
             *(bench.builder.warnings if conclusion == "accepted" else ()),
         ),
+        bundles=sized,
     )
-    return tuning, replace(job.plan, enclave=forecast.plan.enclave, switchless=setting)
+    enclave = forecast.plan.enclave
+    return tuning, replace(job.plan, enclave=enclave, switchless=setting, bundle=bundles)
+
+
+def _tune_bundles(
+    bench: ProjectBench, goal: Goal, listener: Listener
+) -> tuple[Bundles, tuple[BundleTuning, ...]]:
+    """In at most half of the time that is left."""
+    compiled, deadline = bench.builder.bundles, (time.monotonic() + goal.deadline) / 2
+    keys = {each.config: each.program.index and "batch_size" for each in compiled.graphs}
+    keys |= {each.config: "cache_size" for each in compiled.memos}
+    sizer, results = Sizer(bench.run_bundles, goal.objective, bench.job.plan.bundle, deadline), []
+    for bundle in (each for each in keys if not each.unbundled):
+        listener.stage(f"Measuring bundle {bundle.name}")
+        results.append(sizer.tune(bundle.name, keys[bundle]))
+    if compiled:
+        bench.builder.use_bundles(sizer.bundles)
+    return sizer.bundles, tuple(results)
 
 
 def predict(bench: ProjectBench, here: Platform) -> Forecast:
@@ -92,7 +113,7 @@ def predict(bench: ProjectBench, here: Platform) -> Forecast:
         ecall_ns=max(here.ecall_ns, padded.ecall_ns),
         ocall_ns=max(here.ocall_ns, padded.ocall_ns),
     )
-    planner = Planner(bench.builder.plan_path, [trace], None)
+    planner = Planner(bench.builder.own_plan(), [trace], None)
     analysis = analyze([trace], platform, excluded=planner.excluded)
     calls = {
         call.name: call.kind
