@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 
-from sgxtune.analyzer import principles, quality
+from sgxtune.analyzer import mixtures, principles, quality
 from sgxtune.analyzer.bundles import with_bundles
 from sgxtune.analyzer.copying import mean_bytes
 from sgxtune.analyzer.decision import Decision, decide
+from sgxtune.analyzer.disagreements import disagreements
 from sgxtune.analyzer.efficiency import Costs
 from sgxtune.analyzer.estimates import estimate
-from sgxtune.analyzer.findings import Analysis, CallFinding, EnclaveFinding, Replay, Unit
+from sgxtune.analyzer.findings import Analysis, CallFinding, EnclaveFinding, Replay, Source, Unit
 from sgxtune.analyzer.prediction import Effect, Predictor
 from sgxtune.analyzer.principles.evidence import Evidence
 from sgxtune.analyzer.replay import Choice
@@ -20,8 +21,7 @@ from sgxtune.analyzer.statistics import statistics
 from sgxtune.analyzer.summary import CallSummary, Summary, summarise
 from sgxtune.analyzer.units import Phases
 from sgxtune.analyzer.usage import usage_of
-from sgxtune.errors import SgxtuneError
-from sgxtune.platforms import FIXED_THRESHOLD, Platform
+from sgxtune.platforms import BUILT_IN, DEFAULT, FIXED_THRESHOLD, Platform
 from sgxtune.profiler.manifest import Enclave, WorkerCounts
 from sgxtune.profiler.trace import Trace
 from sgxtune.text import counted
@@ -39,22 +39,46 @@ def analyze(
 
     `excluded` gives the reason for each call, by enclave and name, that must stay as it is.
     """
-    _refuse_mixtures(traces)
-    summary = summarise(traces)
-    analysis = analyze_summary(summary, platform, cores=cores, unit=unit, excluded=excluded)
-    return with_bundles(analysis, summary)
+    mixtures.refuse_mixtures(traces)
+    return analyze_fully(summarise(traces), platform, cores=cores, unit=unit, excluded=excluded)
 
 
-def _refuse_mixtures(traces: Sequence[Trace]) -> None:
-    manifests = [trace.manifest for trace in traces]
-    remedy = "Their times do not compare. Analyse each kind by itself."
-    if len(modes := {each.mode for each in manifests if not each.why_empty}) > 1:
-        raise SgxtuneError(f"these traces mix {' and '.join(sorted(modes))}", remedy)
-    paddings = (each.emulation for each in manifests)
-    if len({each and (each.ecall_ns, each.ocall_ns) for each in paddings}) > 1:
-        raise SgxtuneError("these traces were not recorded with the same --emulate", remedy)
-    if len({bool(each.attachment) for each in manifests}) > 1:
-        raise SgxtuneError("some of these traces are recorded, and some attached", remedy)
+def default_target(
+    traces: Sequence[Trace], platform: Platform | None, cores: int | None
+) -> tuple[Platform, int | None]:
+    """The platform that is named or was emulated, with its cores; or else the default one."""
+    emulated = traces[0].manifest.emulation
+    platform = platform or (emulated.as_platform() if emulated else None)
+    return (platform, cores or platform.cores) if platform else (BUILT_IN[DEFAULT], cores)
+
+
+def analyze_fully(
+    summary: Summary,
+    platform: Platform,
+    *,
+    cores: int | None = None,
+    unit: str | None = None,
+    excluded: Mapping[tuple[str, str], str] = {},
+) -> Analysis:
+    """`analyze`, for a caller that needs the summary too."""
+    mixtures.refuse_mixtures(summary.traces)
+    whole = analyze_summary(summary, platform, cores=cores, unit=unit, excluded=excluded)
+    alone = [
+        analyze_summary(
+            part,
+            platform,
+            cores=cores,
+            unit=unit if any(call.name == unit for call in part.calls) else None,
+            excluded=excluded,
+        )
+        for part in summary.parts
+    ]
+    whole = replace(
+        whole,
+        disagreements=tuple(disagreements(whole, alone)),
+        warnings=(*whole.warnings, *mixtures.cautions(summary.traces)),
+    )
+    return with_bundles(whole, summary)
 
 
 def analyze_summary(
@@ -70,6 +94,7 @@ def analyze_summary(
     usage, sizes, (sampling, estimates) = usage_of(summary), mean_bytes(summary), estimate(summary)
     costs, phases = Costs(summary, platform), Phases(summary.calls)
     marker = phases.named(unit) if unit and summary.calls else phases.steady
+    manifests = [each for each in manifests if not each.why_empty] or manifests
     recorded_cores = min(each.cores for each in manifests)
     cores = cores or recorded_cores
     callers = max(1, math.floor(summary.busy_threads + 0.5))
@@ -103,9 +128,9 @@ def analyze_summary(
             f"no free core."
         )
     return Analysis(
-        mode=next((each for each in manifests if not each.why_empty), manifests[0]).mode,
+        mode=manifests[0].mode,
         emulation=manifests[0].emulation,
-        sdk=manifests[0].sdk,
+        sdk=", ".join(sorted({each.sdk for each in manifests if each.sdk})) or None,
         command=manifests[0].command,
         complete=not gaps and (not sampling or sampling.exact),
         lost_events=sum(each.manifest.lost_events + each.damaged_events for each in traces),
@@ -129,6 +154,22 @@ def analyze_summary(
         sampling=sampling,
         counters=tuple({c.name: c for each in manifests for c in each.counters}.values()),
         findings=principles.findings(Evidence(summary, tuple(calls), platform, cores, callers)),
+        selection=traces[0].selection,
+        traces=tuple(map(_source, summary.parts or [summary])),
+    )
+
+
+def _source(summary: Summary) -> Source:
+    (trace,) = summary.traces
+    manifest, (from_ns, to_ns) = trace.manifest, trace.window_ns
+    return Source(
+        str(trace.folder),
+        manifest.command,
+        manifest.machine.cpu,
+        manifest.cores,
+        count=sum(call.count for call in summary.calls),
+        active_ns=summary.active_ns,
+        selection=replace(trace.selection, from_ns=from_ns, to_ns=to_ns),
     )
 
 
@@ -163,9 +204,11 @@ def _rounded(effect: Effect) -> Replay:
 
 def _enclaves(summary: Summary, choice: Choice) -> tuple[EnclaveFinding, ...]:
     loads: dict[str, list[Enclave]] = defaultdict(list)
-    for manifest in (trace.manifest for trace in summary.traces):
-        for enclave in manifest.enclaves:
-            loads[manifest.images[enclave.image].name].append(enclave)
+    for trace in summary.traces:
+        for enclave in summary.enclaves(trace):
+            # The SDK counts over an enclave's whole life.
+            counted_part = replace(enclave, counts=None) if trace.selection.has_window else enclave
+            loads[trace.manifest.images[enclave.image].name].append(counted_part)
     findings = []
     for name, enclaves in loads.items():
         created = [each for each in enclaves if each.status == 0]

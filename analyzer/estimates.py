@@ -73,13 +73,13 @@ def _add(summary: Summary, trace: Trace, totals: dict[CallSummary, _Totals]) -> 
                     weighted * PROBE_ERROR * ours["cost_ns"][at] / seen_ns[at]
                 )
                 unseen[call] += weighted * max(0, weights[at] - 1)
-    is_chosen = trace.covers(whole["ticks"])
+    is_chosen = trace.chosen_periods
+    lengths: np.ndarray = whole["length_ns"][is_chosen]
     attachment = trace.manifest.attachment
     for call, weighted in counts.items():
         totals[call].count += weighted.sum()
         if not (attachment and attachment.exact):
-            totals[call].variance += _variance(weighted, whole["length_ns"], unseen[call])
-    lengths: np.ndarray = whole["length_ns"][is_chosen]
+            totals[call].variance += _variance(weighted[is_chosen], lengths, unseen[call])
     return lengths
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from sgxtune.edl.model import Kind
 from sgxtune.platforms import Platform
 from sgxtune.profiler.manifest import Counter, Emulation, Mode, WorkerCounts, Workers
+from sgxtune.profiler.selection import EVERYTHING, Selection
 
 Verdict = Literal["switchless", "ordinary"]
 Activity = Literal["blocks", "computes"]
@@ -173,6 +174,40 @@ class EnclaveFinding:
 
 
 @dataclass(frozen=True)
+class Source:
+    """One of the traces, and how much of it was selected."""
+
+    folder: str
+    command: tuple[str, ...]
+    cpu: str
+    cores: int
+    count: int  # of calls
+    active_ns: int
+    selection: Selection  # for an attachment, with the window moved to whole periods
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What one trace says of a call, when it is analysed alone."""
+
+    trace: str
+    count: int
+    p50_ns: int | None
+    efficiency: float | None
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    name: str
+    kind: Kind
+    enclave: str
+    verdict: Verdict  # of all the traces together
+    opinions: tuple[Opinion, ...]  # of each trace; at least one has the other verdict
+
+
+@dataclass(frozen=True)
 class Analysis:
     mode: Mode
     emulation: Emulation | None
@@ -201,3 +236,6 @@ class Analysis:
     bundles: tuple[BundleFinding, ...] = ()  # best first
     bundles_saved_ns: int = 0  # instead of `saved_ns`, not on top of it
     has_arguments: bool = False  # without them, nothing is known about caching
+    selection: Selection = EVERYTHING
+    traces: tuple[Source, ...] = ()
+    disagreements: tuple[Disagreement, ...] = ()

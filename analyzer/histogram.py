@@ -1,5 +1,6 @@
 """Distributions of times in bounded memory: exact below 256 ns, and within 0.4% above."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,12 @@ class Distribution:
             return None
         running = np.cumsum(self.counts)
         return int(self.values_ns[np.searchsorted(running, share * running[-1] - 1e-9)])
+
+    @staticmethod
+    def merged(parts: Sequence["Distribution"]) -> "Distribution":
+        values_ns, at = np.unique(np.concatenate([p.values_ns for p in parts]), return_inverse=True)
+        counts = np.bincount(at, np.concatenate([p.counts for p in parts]))
+        return Distribution(values_ns, counts.astype(np.int64))
 
 
 class Histograms:

@@ -1,6 +1,7 @@
 """How far a trace can be trusted."""
 
 import signal
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sgxtune.analyzer.findings import CallFinding, Sampling
@@ -42,6 +43,11 @@ def _gaps_in(trace: Trace) -> Iterator[str]:
 
 
 def cautions(summary: Summary) -> Iterator[str]:
+    seen = Counter(thread.trace for thread in summary.threads)
+    for trace in summary.traces:
+        is_narrowed = trace.selection.pids or trace.selection.enclave is not None
+        if is_narrowed and sum(each.events > 0 for each in trace.threads) > seen[trace]:
+            yield "Threads outside the selection need cores too. Allow for them with --cores."
     for manifest in (trace.manifest for trace in summary.traces):
         if manifest.why_empty:
             yield f"The trace is empty: {manifest.why_empty}"

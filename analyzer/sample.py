@@ -50,7 +50,7 @@ def sample(summary: Summary, costs: Costs) -> list[Window]:
         window
         for trace in summary.traces
         if (threads := [each for each in summary.threads if each.trace is trace])
-        for window in _windows(threads, count, costs)
+        for window in _windows(threads, count, costs.of(trace))
     ]
 
 

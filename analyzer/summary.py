@@ -1,8 +1,9 @@
 """One pass over traces, which leaves a few numbers and two histograms per call."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -10,15 +11,17 @@ from sgxtune.analyzer.histogram import Distribution, Histograms
 from sgxtune.analyzer.spans import Span, covered_ns, hull, peak_overlap
 from sgxtune.edl.model import Kind
 from sgxtune.edl.safety import SWITCHLESS_ECALLS
-from sgxtune.profiler.format import ECALL, Route
-from sgxtune.profiler.manifest import Entry, Image
+from sgxtune.profiler.format import Route
+from sgxtune.profiler.manifest import Enclave, Entry
 from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Thread, Trace, split_key
 
 # A thread that stays outside the enclave for this long is taken not to need a core meanwhile.
 IDLE_NS = 1_000_000
 
+Identity = tuple[str, Kind, str]  # enclave, kind and name
+
 _MARKS = 1 << 17
-_UNKNOWN_IMAGE = Image("unknown enclave", None)
+_MOST_STRIDE = 256  # so that a short window of a long trace has marks to place a replay by
 
 
 @dataclass(eq=False)
@@ -42,6 +45,10 @@ class CallSummary:
     spans: dict[tuple[int, int], Span] = field(default_factory=dict)
     durations: Distribution = field(init=False)
     gaps: Distribution = field(init=False)
+
+    @property
+    def identity(self) -> Identity:
+        return self.enclave, self.kind, self.name
 
     @property
     def is_runtime(self) -> bool:
@@ -79,26 +86,82 @@ class Summary:
     thread_ns: int  # the same, added up over the application's threads
     busy_threads: float  # that needed a core at one time, on average, in the busiest trace
     peak_threads: int
+    parts: tuple["Summary", ...] = ()  # of each trace alone, where there are several
+
+    def enclaves(self, trace: Trace) -> list[Enclave]:
+        """The selected ones. A forked process may call one that its parent created."""
+        selection, images = trace.selection, trace.manifest.images
+        keys = next((each.calls for each in self.threads if each.trace is trace), {})
+        called = {split_key(key)[0] for key, call in keys.items() if call.count}
+        return [
+            each
+            for each in trace.manifest.enclaves
+            if selection.has_image(images[each.image])
+            if each.number in called
+            or (
+                selection.has_process(each.pid)
+                and each.create_start_ns < (selection.to_ns or math.inf)
+                and (each.destroyed_ns or math.inf) >= selection.from_ns
+            )
+        ]
 
 
 def summarise(traces: Sequence[Trace]) -> Summary:
-    tally = _Tally()
-    for trace in traces:
-        tally.add_trace(trace)
-    calls = [call for call in tally.calls.values() if call.count]
-    for call in calls:
-        call.durations = tally.durations.get(call.number)
-        call.gaps = tally.gaps.get(call.number)
+    parts = [_Tally(trace, number).summary() for number, trace in enumerate(traces, 1)]
+    return parts[0] if len(parts) == 1 else _merged(parts)
+
+
+def _merged(parts: Sequence[Summary]) -> Summary:
+    """Only counts and durations are added: no time on one trace's clock meets another's."""
+    # The threads of a trace share one table, which also has calls that only enclose selected ones.
+    tables = [part.threads[0].calls if part.threads else {} for part in parts]
+    alike: dict[Identity, list[CallSummary]] = defaultdict(list)
+    for call in dict.fromkeys(call for table in tables for call in table.values()):
+        alike[call.identity].append(call)
+    whole = {
+        identity: CallSummary(number, *identity, _strictest([each.entry for each in calls]))
+        for number, (identity, calls) in enumerate(alike.items())
+    }
+    for identity, call in whole.items():
+        for each in alike[identity]:
+            call.count += each.count
+            call.unfinished += each.unfinished
+            call.total_ns += each.total_ns
+            call.children_ns += each.children_ns
+            call.peak_threads = max(call.peak_threads, each.peak_threads)
+            call.routes += each.routes
+            call.errors += each.errors
+            call.sites += each.sites
+            call.parents.update({whole[c.identity]: n for c, n in each.parents.items()})
+            call.children.update({whole[c.identity]: n for c, n in each.children.items()})
+            call.spans |= each.spans
+        call.durations = Distribution.merged([each.durations for each in alike[identity]])
+        call.gaps = Distribution.merged([each.gaps for each in alike[identity]])
+    threads = []
+    for part, table in zip(parts, tables, strict=True):
+        by_key = {key: whole[call.identity] for key, call in table.items()}
+        threads += [replace(thread, calls=by_key) for thread in part.threads]
     return Summary(
-        tuple(traces),
-        tuple(tally.threads),
-        calls=tuple(call for call in calls if not call.is_runtime),
-        runtime_calls=tuple(call for call in calls if call.is_runtime),
-        active_ns=tally.active_ns,
-        thread_ns=tally.thread_ns,
-        busy_threads=tally.busy_threads,
-        peak_threads=tally.peak_threads,
+        tuple(trace for part in parts for trace in part.traces),
+        tuple(threads),
+        calls=tuple(call for call in whole.values() if call.count and not call.is_runtime),
+        runtime_calls=tuple(call for call in whole.values() if call.count and call.is_runtime),
+        active_ns=sum(part.active_ns for part in parts),
+        thread_ns=sum(part.thread_ns for part in parts),
+        busy_threads=max(part.busy_threads for part in parts),
+        peak_threads=max(part.peak_threads for part in parts),
+        parts=tuple(parts),
     )
+
+
+def _strictest(entries: Sequence[Entry]) -> Entry:
+    """What any trace knows of a call. One that is private in any build counts as private."""
+    known = {
+        each.name: max(values)
+        for each in fields(Entry)
+        if (values := [x for entry in entries if (x := getattr(entry, each.name)) is not None])
+    }
+    return Entry(**known)
 
 
 def _pairs(first: Ints, second: Ints) -> list[tuple[int, int, int]]:
@@ -133,61 +196,57 @@ class _BusyTime:
 
 
 class _Tally:
-    def __init__(self) -> None:
-        self.calls: dict[tuple[str, Kind, str], CallSummary] = {}
+    def __init__(self, trace: Trace, number: int) -> None:
+        self.calls: dict[Identity, CallSummary] = {}
         self.numbered: list[CallSummary] = []
         self.durations, self.gaps = Histograms(), Histograms()
-        self.active_ns = self.thread_ns = self.peak_threads = 0
-        self.busy_threads = 0.0
-        self.threads: list[ThreadSummary] = []
-        self._trace_number = 0
-
-    def add_trace(self, trace: Trace) -> None:
-        manifest = trace.manifest
-        self._trace_number += 1
-        self._sites = manifest.sites
-        self._images = {each.number: manifest.images[each.image] for each in manifest.enclaves}
+        self._trace, self._trace_number = trace, number
+        self._stride = min(
+            1 + sum(thread.events for thread in trace.threads) // _MARKS, _MOST_STRIDE
+        )
+        self._sites = trace.manifest.sites
         self._by_key: dict[int, CallSummary] = {}
         self._thread_spans: dict[CallSummary, list[Span]] = {}
-        stride = 1 + sum(thread.events for thread in trace.threads) // _MARKS
-        threads = [
-            found for each in trace.threads if (found := self._add_thread(trace, each, stride))
-        ]
-        self.threads += threads
+
+    def summary(self) -> Summary:
+        trace = self._trace
+        threads = [found for each in trace.threads if (found := self._add_thread(trace, each))]
         callers = [each.span for each in threads if not each.is_worker]
         active_ns = covered_ns(callers)
         busy_ns = sum(each.busy_ns for each in threads if not each.is_worker)
-        self.active_ns += active_ns
-        self.busy_threads = max(self.busy_threads, busy_ns / (active_ns or 1))
-        self.thread_ns += sum(end - start for start, end in callers)
-        self.peak_threads = max(self.peak_threads, peak_overlap(callers))
-        for call, spans in self._thread_spans.items():
-            call.peak_threads = max(call.peak_threads, peak_overlap(spans))
+        for call in self.numbered:
+            call.peak_threads = peak_overlap(self._thread_spans.get(call, ()))
+            call.durations = self.durations.get(call.number)
+            call.gaps = self.gaps.get(call.number)
+        return Summary(
+            (trace,),
+            tuple(threads),
+            calls=tuple(call for call in self.numbered if call.count and not call.is_runtime),
+            runtime_calls=tuple(call for call in self.numbered if call.count and call.is_runtime),
+            active_ns=active_ns,
+            thread_ns=sum(end - start for start, end in callers),
+            busy_threads=busy_ns / (active_ns or 1),
+            peak_threads=peak_overlap(callers),
+        )
 
     def _call(self, key: int) -> CallSummary:
         if key not in self._by_key:
-            enclave, code, index = split_key(key)
-            kind: Kind = "ecall" if code == ECALL else "ocall"
-            image = self._images.get(enclave, _UNKNOWN_IMAGE)
-            entry = image.entry(kind, index)
-            identity = image.name, kind, entry.name or f"{kind}#{index}"
+            enclave, kind, name, entry = self._trace.call_of(key)
+            identity = enclave, kind, name
             if identity not in self.calls:
                 self.calls[identity] = CallSummary(len(self.numbered), *identity, entry)
                 self.numbered.append(self.calls[identity])
             self._by_key[key] = self.calls[identity]
         return self._by_key[key]
 
-    def _add_thread(self, trace: Trace, thread: Thread, stride: int) -> ThreadSummary | None:
+    def _add_thread(self, trace: Trace, thread: Thread) -> ThreadSummary | None:
         marks: list[Ints] = []
         spans: dict[CallSummary, Span] = {}
-        is_worker, count, busy = False, 0, _BusyTime()
+        count, busy = 0, _BusyTime()
         for batch in trace.batches(thread):
-            if not marks:
-                route, kind = batch.route[0], split_key(int(batch.key[0]))[1]
-                is_worker = route == (Route.RUNTIME if kind == ECALL else Route.WORKER)
             count += len(batch.key)
             busy.add(batch)
-            marks.append(batch.start_ns[::stride].copy())
+            marks.append(batch.start_ns[:: self._stride].copy())
             self._add_batch(batch, spans)
         for call, span in spans.items():
             self._thread_spans.setdefault(call, []).append(span)
@@ -198,7 +257,7 @@ class _Tally:
         return ThreadSummary(
             trace,
             thread,
-            bool(is_worker),
+            trace.is_worker(thread),
             count,
             whole,
             busy_ns,

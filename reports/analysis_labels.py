@@ -1,6 +1,8 @@
 """The words that every report of an analysis shares, with each figure's origin."""
 
-from sgxtune.analyzer.findings import Analysis, CallFinding, CallStatistics, Sampling
+import shlex
+
+from sgxtune.analyzer.findings import Analysis, CallFinding, CallStatistics, Disagreement, Sampling
 from sgxtune.analyzer.rules import LEAST_CALLS
 from sgxtune.profiler.manifest import Counter
 from sgxtune.text import counted, duration, figure, percent
@@ -13,7 +15,7 @@ def time_origin(analysis: Analysis) -> str:
     return "estimated" if analysis.sampling else "emulated" if analysis.emulation else "measured"
 
 
-def call_name(analysis: Analysis, call: CallStatistics) -> str:
+def call_name(analysis: Analysis, call: CallStatistics | Disagreement) -> str:
     return f"{call.enclave}: {call.name}" if len(analysis.enclaves) > 1 else call.name
 
 
@@ -44,6 +46,45 @@ def sampling_text(sampling: Sampling) -> str:
         f"({duration(sampling.probe_ns)} or more a call), which times leave out"
         + ("" if sampling.exact else ". Counts, totals and savings are of the windows alone")
     )
+
+
+def selection_text(analysis: Analysis) -> str:
+    """Empty where everything was selected."""
+    selection = analysis.traces[0].selection if len(analysis.traces) == 1 else analysis.selection
+    if not selection.has_window:
+        return str(selection)
+    how = "in whole periods" if analysis.sampling else "without calls that cross the window's edges"
+    return f"{selection} ({how})"
+
+
+def trace_texts(analysis: Analysis) -> list[str]:
+    """Empty for a single trace."""
+    return [
+        f"{each.folder}: {counted(each.count, 'call')} in {duration(each.active_ns)} on "
+        f"{counted(each.cores, 'core')} of {each.cpu}"
+        + ("" if each.command == analysis.command else f", by {shlex.join(each.command)}")
+        for each in analysis.traces
+        if len(analysis.traces) > 1
+    ]
+
+
+DISAGREEMENT_TITLE = "The traces disagree (verdicts are predicted)"
+DISAGREEMENT_HEADERS = ("Call", "Together", ">Agree", "Trace", "Alone", ">Count", "Reason")
+
+
+def disagreement_rows(analysis: Analysis) -> list[tuple[str, ...]]:
+    """One for each call and each trace that would decide otherwise."""
+    return [
+        (
+            call_name(analysis, call),
+            call.verdict,
+            f"{len(call.opinions) - len(others)} of {len(call.opinions)}",
+            *(each.trace, each.verdict, f"{each.count:,}", each.reason),
+        )
+        for call in analysis.disagreements
+        for others in [[each for each in call.opinions if each.verdict != call.verdict]]
+        for each in others
+    ]
 
 
 def reason_origin(analysis: Analysis, call: CallFinding) -> str | None:
@@ -83,4 +124,6 @@ def conclusion(analysis: Analysis) -> str:
         sentences.append(f"Make {counted(len(undone), 'switchless call')} ordinary.")
     if not chosen and not undone:
         sentences.append("Change nothing: no call would gain from being switchless.")
+    if analysis.disagreements:
+        sentences.append(f"The traces disagree on {counted(len(analysis.disagreements), 'call')}.")
     return " ".join(sentences)

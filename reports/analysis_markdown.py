@@ -6,12 +6,17 @@ from sgxtune.analyzer.findings import Analysis
 from sgxtune.profiler.experiment import LEFT_OUT
 from sgxtune.reports import markdown
 from sgxtune.reports.analysis_labels import (
+    DISAGREEMENT_HEADERS,
+    DISAGREEMENT_TITLE,
     call_name,
     conclusion,
+    disagreement_rows,
     labelled_reason,
     sampling_text,
+    selection_text,
     time_origin,
     time_text,
+    trace_texts,
 )
 from sgxtune.text import counted, duration
 
@@ -39,6 +44,9 @@ def analysis_markdown(analysis: Analysis) -> str:
     ]
     platform = analysis.platform
     notes = [("Measured", f"{shlex.join(analysis.command)} ({analysis.mode})")]
+    notes += [("Trace", text) for text in trace_texts(analysis)]
+    if analysis.selection:
+        notes.append(("Selected", selection_text(analysis)))
     if analysis.sampling:
         notes.append(("Attached", sampling_text(analysis.sampling)))
     if padded := analysis.emulation:
@@ -52,5 +60,7 @@ def analysis_markdown(analysis: Analysis) -> str:
         "### sgxtune analyze",
         markdown.text(conclusion(analysis)),
         markdown.table(headers, rows),
+        f"#### {DISAGREEMENT_TITLE}" if analysis.disagreements else "",
+        markdown.table(DISAGREEMENT_HEADERS, disagreement_rows(analysis)),
         markdown.bullets([*notes, *(("Warning", each) for each in analysis.warnings)]),
     )

@@ -9,14 +9,19 @@ from rich.text import Text
 from sgxtune.analyzer.findings import Analysis
 from sgxtune.profiler.experiment import LEFT_OUT
 from sgxtune.reports.analysis_labels import (
+    DISAGREEMENT_HEADERS,
+    DISAGREEMENT_TITLE,
     call_name,
     conclusion,
+    disagreement_rows,
     labelled_reason,
     rate_text,
     reason_origin,
     sampling_text,
+    selection_text,
     time_origin,
     time_text,
+    trace_texts,
 )
 from sgxtune.reports.bundles_text import print_bundles
 from sgxtune.reports.findings_text import print_counters, print_findings
@@ -39,6 +44,9 @@ def print_analysis(out: Console, analysis: Analysis) -> None:
         print_counters(out, analysis)
         _print_verdicts(out, analysis)
         _print_recommendation(out, analysis)
+        if rows := disagreement_rows(analysis):
+            out.print(f"\n{DISAGREEMENT_TITLE}", style="bold")
+            print_table(out, table(DISAGREEMENT_HEADERS, rows))
         print_bundles(out, analysis)
         print_findings(out, analysis)
     out.print()
@@ -54,6 +62,10 @@ def _heading(analysis: Analysis) -> Iterator[tuple[str, str]]:
     yield "Command", shlex.join(analysis.command)
     length = f"{duration(analysis.active_ns)} ({time_origin(analysis)})"
     yield "Recorded", f"{_MODES[analysis.mode]}{sdk}: {calls} in {length}"
+    for text in trace_texts(analysis):
+        yield "Trace", text
+    if analysis.selection:
+        yield "Selected", selection_text(analysis)
     if analysis.sampling:
         yield "Attached", sampling_text(analysis.sampling)
     if padded := analysis.emulation:

@@ -7,7 +7,7 @@ from functools import wraps
 from sgxtune.analyzer.findings import CallFinding, Finding, Status
 from sgxtune.analyzer.summary import Summary
 from sgxtune.platforms import Platform
-from sgxtune.profiler.manifest import Manifest, Role
+from sgxtune.profiler.manifest import Image, Manifest, Role
 
 Answer = tuple[Status, str]
 
@@ -25,6 +25,16 @@ class Evidence:
     @property
     def manifests(self) -> Iterator[Manifest]:
         return (trace.manifest for trace in self.summary.traces)
+
+    @property
+    def images(self) -> list[Image]:
+        """Of the selected enclaves."""
+        summary = self.summary
+        return [
+            trace.manifest.images[at]
+            for trace in summary.traces
+            for at in sorted({each.image for each in summary.enclaves(trace)})
+        ]
 
     @property
     def is_attached(self) -> bool:

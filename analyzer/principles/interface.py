@@ -32,7 +32,7 @@ def could_be_private(evidence: Evidence) -> Answer:
     "Each is a way to re-enter the enclave. If no other path needs it, take it off the list.",
 )
 def unused_allow(evidence: Evidence) -> Answer:
-    images = {image.name: image for each in evidence.manifests for image in each.images}
+    images = {image.name: image for image in evidence.images}
     used = {
         (call.enclave, call.name, child.name)
         for call in evidence.summary.calls

@@ -21,7 +21,7 @@ def _peak(evidence: Evidence, weight: Callable[[Image], int]) -> int:
         for thread in (each for each in evidence.summary.threads if each.trace is trace):
             ends[thread.thread.pid] = max(ends[thread.thread.pid], thread.span[1])
         edges = []
-        for each in (each for each in trace.manifest.enclaves if each.status == 0):
+        for each in (each for each in evidence.summary.enclaves(trace) if each.status == 0):
             amount = weight(trace.manifest.images[each.image])
             end_ns = each.destroyed_ns or max(ends[each.pid], each.create_start_ns) + 1
             edges += [(each.create_start_ns, amount), (end_ns, -amount)]
@@ -38,8 +38,7 @@ def _peak(evidence: Evidence, weight: Callable[[Image], int]) -> int:
     "Lower HeapMaxSize, StackMaxSize and TCSNum, or keep cold data sealed outside the enclave.",
 )
 def size(evidence: Evidence) -> Answer:
-    images = [image for manifest in evidence.manifests for image in manifest.images]
-    if unknown := [image.name for image in images if image.size_bytes is None]:
+    if unknown := [image.name for image in evidence.images if image.size_bytes is None]:
         return "unknown", f"sgx_sign's metadata was not found for {listed(dict.fromkeys(unknown))}"
     total, platform = _peak(evidence, lambda image: image.size_bytes or 0), evidence.platform
     if not platform.epc_mib:
@@ -97,15 +96,23 @@ def creation(evidence: Evidence) -> Answer:
     if evidence.is_attached:
         return "unknown", _UNSEEN_LIVES
     worst = 0, ""
-    for manifest in evidence.manifests:
-        made = [each for each in manifest.enclaves if each.status == 0 and each.create_end_ns]
+    for trace in evidence.summary.traces:
+        manifest, (from_ns, to_ns) = trace.manifest, trace.window_ns
+        run_ns = min(manifest.duration_ns, to_ns or manifest.duration_ns) - from_ns
+        made = [
+            each
+            for each in evidence.summary.enclaves(trace)
+            if each.status == 0 and each.create_end_ns and each.create_start_ns >= from_ns
+        ]
         for image, count in Counter(each.image for each in made).items():
             ours = [each for each in made if each.image == image]
             time_ns = sum((each.create_end_ns or 0) - each.create_start_ns for each in ours)
-            share = percent(time_ns / max(manifest.duration_ns, time_ns, 1))
+            share = percent(time_ns / max(run_ns, time_ns, 1))
             times = "once" if count == 1 else f"{count:,} times"
             text = f"{manifest.images[image].name} was created {times}, in {duration(time_ns)}"
             worst = max(worst, (count, f"{text}: {share} of the run (measured)"))
+    if not worst[0] and evidence.summary.traces[0].selection.has_window:
+        return "clear", "none was created in the window"
     if not worst[0]:
         return "unknown", "no creation was seen to its end"
     return raised_if(worst[0] >= MANY_CREATIONS, worst[1])

@@ -1,6 +1,7 @@
 """`sgxtune analyze`: a verdict per call, and a plan."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,13 +10,16 @@ from sgxtune.cli.options import (
     cores_option,
     edl_option,
     edl_search_options,
-    platform_for,
     platform_option,
     say,
 )
+from sgxtune.cli.selection import load_traces, selection_options, target_for
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import SgxtuneError
 from sgxtune.text import counted
+
+if TYPE_CHECKING:
+    from sgxtune.profiler.selection import Selection
 
 markdown_option = click.option(
     "--markdown", type=PATH, metavar="FILE", help="Also write a summary for a pull request."
@@ -41,7 +45,7 @@ def check_outputs(*paths: Path | None, force: bool) -> None:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 @click.option("-o", "--output", type=PATH, metavar="PLAN", help="Write or update this plan.")
-@click.option("--enclave", metavar="NAME", help="The enclave to plan for, if there are several.")
+@selection_options
 @click.option("--sarif", type=PATH, metavar="FILE", help="Also write SARIF that points at the EDL.")
 @markdown_option
 @force_option
@@ -54,7 +58,7 @@ def command(
     unit: str | None,
     as_json: bool,
     output: Path | None,
-    enclave: str | None,
+    selection: "Selection",
     sarif: Path | None,
     markdown: Path | None,
     force: bool,
@@ -62,11 +66,7 @@ def command(
     search: SearchPath,
 ) -> None:
     """Rank the calls in a trace, and say which should be switchless."""
-    from sgxtune import platforms
     from sgxtune.analyzer.analysis import analyze
-    from sgxtune.edl.reader import read_interface
-    from sgxtune.profiler.naming import with_names
-    from sgxtune.profiler.trace import Trace
     from sgxtune.reports import terminal
     from sgxtune.reports.analysis_json import analysis_json
     from sgxtune.reports.analysis_markdown import analysis_markdown
@@ -75,29 +75,26 @@ def command(
     from sgxtune.reports.sarif_sources import find_sources
     from sgxtune.tuner.recommend import Planner
 
-    if enclave and not output:
-        raise click.UsageError("--enclave picks the enclave to plan for, so it needs -o.")
     files = [path.resolve() for path in (output, sarif, markdown) if path]
     if len(set(files)) < len(files):
         raise click.UsageError("-o, --sarif and --markdown need a file each.")
     check_outputs(sarif, markdown, force=force)
-    traces = [Trace(folder) for folder in folders]
-    emulated = traces[0].manifest.emulation
-    if emulated and not platform:
-        target = emulated.as_platform()
-    else:
-        target = platform_for(platform or platforms.DEFAULT)
-    interfaces = [read_interface(edl, search) for edl in edls]
-    for trace in traces:
-        trace.manifest = with_names(trace.manifest, interfaces, search)
-    planner = Planner(output, traces, enclave) if output else None
+    traces = load_traces(folders, selection, edls, search)
+    target, cores = target_for(traces, platform, cores)
+    fullest_first = sorted(traces, key=lambda trace: bool(trace.manifest.why_empty))
+    planner = Planner(output, fullest_first, traces[0].selection.enclave) if output else None
     analysis = analyze(
         traces,
         target,
-        cores=cores or (target.cores if platform or emulated else None),
+        cores=cores,
         unit=unit,
         excluded=planner.excluded if planner else {},
     )
+    if planner and all(each.name != planner.enclave for each in analysis.enclaves):
+        raise SgxtuneError(
+            f"{planner.enclave} is not in the selection ({selection})",
+            "Pass --enclave with the one to plan for.",
+        )
     if sarif:
         sources = find_sources(trace.manifest for trace in traces)
         sarif.write_text(analysis_sarif(analysis, sources), encoding="utf-8")

@@ -57,7 +57,8 @@ def command(
     """
     from rich.live import Live
 
-    from sgxtune.analyzer.analysis import analyze
+    from sgxtune.analyzer.analysis import analyze_summary
+    from sgxtune.analyzer.summary import summarise
     from sgxtune.edl.reader import read_interface
     from sgxtune.platforms import DEFAULT
     from sgxtune.profiler.attach.live import recent_traces
@@ -82,7 +83,7 @@ def command(
             stack.enter_context(live).refresh()
         for traces in stack.enter_context(contextlib.closing(recent_traces(session, interval))):
             traces[-1].manifest = with_names(traces[-1].manifest, interfaces, search)
-            metrics.analysis = analyze(traces, target, cores=cores)
+            metrics.analysis = analyze_summary(summarise(traces), target, cores=cores)
             if out.is_terminal:
                 live.update(top_screen(metrics.analysis, pid, out.height), refresh=True)
             elif prometheus is None:  # else it runs as a service, and would fill the log

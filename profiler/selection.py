@@ -1,0 +1,64 @@
+"""Which of a trace's calls to read: a stretch of time, an enclave, some processes."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.manifest import Image
+
+_UNITS_NS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+_TIME = re.compile(rf"(\d{{1,15}}\.?\d*|\.\d+) ?({'|'.join(_UNITS_NS)})?")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A call is in the window if it begins and ends there. Times count from the trace's start."""
+
+    from_ns: int = 0
+    to_ns: int | None = None
+    enclave: str | None = None  # its file's name or path, or its EDL's stem
+    pids: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.to_ns is not None and self.to_ns <= self.from_ns:
+            raise SgxtuneError(
+                f"the window from {_exact(self.from_ns)} to {_exact(self.to_ns)} is empty",
+                "Its end must come after its start.",
+            )
+
+    def __bool__(self) -> bool:
+        return self.has_window or self.enclave is not None or bool(self.pids)
+
+    def __str__(self) -> str:
+        end = "the end" if self.to_ns is None else _exact(self.to_ns)
+        parts = [f"from {_exact(self.from_ns)} to {end}"] if self.has_window else []
+        parts += [f"enclave {self.enclave}"] if self.enclave is not None else []
+        return ", ".join([*parts, *(f"process {pid}" for pid in self.pids)])
+
+    @property
+    def has_window(self) -> bool:
+        return self.from_ns > 0 or self.to_ns is not None
+
+    def has_image(self, image: Image) -> bool:
+        return self.enclave is None or self.enclave in (image.name, image.path, image.stem)
+
+    def has_process(self, pid: int) -> bool:
+        return not self.pids or pid in self.pids
+
+
+EVERYTHING = Selection()
+
+
+def time_ns(text: str) -> int:
+    """Such as 250ms. A bare number is in seconds."""
+    if not (match := _TIME.fullmatch(text)):
+        remedy = "Write one such as 2s or 250ms. The units are ns, us, ms, s and min."
+        raise SgxtuneError(f"'{text}' is not a time", remedy)
+    return min(round(Decimal(match[1]) * _UNITS_NS[match[2] or "s"]), 2**62)
+
+
+def _exact(time_ns: int) -> str:
+    """Unrounded, so that it selects the same calls when it is typed in again."""
+    unit = next((each for each in ("s", "ms", "µs") if time_ns >= _UNITS_NS[each]), "ns")
+    return f"{Decimal(time_ns) / _UNITS_NS[unit]:f} {unit if time_ns else 's'}"
