@@ -18,7 +18,7 @@ _UNEVEN_RATIO = 1.5
 def gaps(summary: Summary) -> Iterator[str]:
     """Each way in which calls are missing. A trace with none is complete."""
     for trace in summary.traces:
-        yield from _gaps_in(trace)
+        yield from gaps_in(trace)
     unfinished = sum(call.unfinished for call in summary.calls)
     if unfinished and summary.traces[0].manifest.attachment:
         yield f"Calls that outlasted the probes: {unfinished:,}. They are counted, but not timed."
@@ -26,7 +26,7 @@ def gaps(summary: Summary) -> Iterator[str]:
         yield f"Calls that never returned: {unfinished:,}. They are counted, but not timed."
 
 
-def _gaps_in(trace: Trace) -> Iterator[str]:
+def gaps_in(trace: Trace) -> Iterator[str]:
     manifest = trace.manifest
     if not manifest.finished:
         yield f"Recording {trace.folder} did not finish: sgxtune was killed, or still runs."

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
 def draft_of(path: Path) -> Path:
@@ -12,13 +14,19 @@ def draft_of(path: Path) -> Path:
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Replace `path`, keeping its links, owner and permissions; `mode` is for a new file."""
     target = path.resolve()
     draft = draft_of(target)
     try:
         draft.unlink(missing_ok=True)
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             if target.exists():
                 before = target.stat()
@@ -28,6 +36,8 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
+        if error.filename and Path(error.filename) != draft:
+            raise  # about a file that the caller reads
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         with contextlib.suppress(OSError):

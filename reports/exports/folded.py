@@ -1,0 +1,77 @@
+"""Folded stacks for flame graphs: each nesting of calls, and its self time in nanoseconds."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from sgxtune.profiler.format import Route
+from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Trace
+from sgxtune.reports.exports.labels import frame_name
+
+_ROOT = 0
+
+
+def write(trace: Trace, file: BinaryIO) -> int:
+    stacks, self_ns, count = _Stacks(trace), Counter[int](), 0
+    for thread in trace.threads:
+        last_at_depth: dict[int, int] = {}
+        # A call that is not selected is still a frame under those that are.
+        for batch in trace.all_batches(thread):
+            own, parent = stacks.of(batch, last_at_depth)
+            time_ns = batch.duration_ns * batch.selected
+            # A worker's own ECALL lasts as long as its enclave, and is nearly all waiting.
+            self_ns.update(dict(_sums(own, time_ns * (batch.route != Route.RUNTIME))))
+            self_ns.subtract(dict(_sums(parent, time_ns * batch.parent_finished)))
+            count += int(batch.selected.sum())
+    for stack, total_ns in sorted((stacks.text(at), ns) for at, ns in self_ns.items() if ns > 0):
+        file.write(f"{stack} {total_ns}\n".encode())
+    return count
+
+
+def _sums(stacks: Ints, times_ns: Ints) -> Iterator[tuple[int, int]]:
+    sums = np.bincount(stacks, times_ns)
+    found = np.flatnonzero(sums)
+    return zip(found.tolist(), map(int, sums[found]), strict=True)
+
+
+class _Stacks:
+    """Numbers each distinct stack, which is a frame on top of an earlier stack."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._frames = [(_ROOT, "")]
+        self._numbers: dict[tuple[int, str], int] = {}
+
+    def of(self, batch: Batch, last_at_depth: dict[int, int]) -> tuple[Ints, Ints]:
+        """Each call's stack and its parent's. `last_at_depth` carries over between batches."""
+        own, parent = np.zeros((2, len(batch.key)), np.int64)
+        parent_at = np.searchsorted(batch.position, batch.parent_position)
+        order = np.argsort(batch.depth, kind="stable")
+        depths, firsts = np.unique(batch.depth[order], return_index=True)
+        earlier = dict(last_at_depth)
+        for depth, ours in zip(depths.tolist(), np.split(order, firsts[1:]), strict=True):
+            position = batch.parent_position[ours]
+            outside = np.where(position == NO_PARENT, _ROOT, earlier.get(depth - 1, _ROOT))
+            parent[ours] = np.where(position < batch.position[0], outside, own[parent_at[ours]])
+            pairs, at = np.unique(parent[ours] << 34 | batch.key[ours], return_inverse=True)
+            own[ours] = np.array([self._number(*divmod(x, 2**34)) for x in pairs.tolist()])[at]
+            last_at_depth[depth] = int(own[ours[-1]])
+        return own, parent
+
+    def _number(self, below: int, key: int) -> int:
+        # The format has no escapes: a semicolon ends a frame, and a space the stack.
+        frame = below, re.sub(r"[;\s]", "_", frame_name(self._trace, key))
+        if frame not in self._numbers:
+            self._numbers[frame] = len(self._frames)
+            self._frames.append(frame)
+        return self._numbers[frame]
+
+    def text(self, number: int) -> str:
+        names = []
+        while number != _ROOT:
+            number, name = self._frames[number]
+            names.append(name)
+        return ";".join(reversed(names))

@@ -1,0 +1,22 @@
+"""What every export says of its trace."""
+
+from dataclasses import replace
+
+from sgxtune.profiler.trace import Trace
+from sgxtune.text import printable
+
+
+def origin(trace: Trace) -> str:
+    """Of its times."""
+    manifest = trace.manifest
+    return "estimated" if manifest.attachment else "emulated" if manifest.emulation else "measured"
+
+
+def selected(trace: Trace) -> str:
+    from_ns, to_ns = trace.window_ns
+    return str(replace(trace.selection, from_ns=from_ns, to_ns=to_ns)) or "everything"
+
+
+def frame_name(trace: Trace, key: int) -> str:
+    enclave, _, name, _ = trace.call_of(key)
+    return printable(f"{enclave}`{name}" if len(trace.manifest.images) > 1 else name)

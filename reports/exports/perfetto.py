@@ -1,0 +1,146 @@
+"""Perfetto's own protobuf: a track for each thread, and a slice for each call.
+
+A message library takes microseconds a call. Here packets differ only in their time from one of a
+few templates, so numpy fills them in. The numbers are those of perfetto_trace.proto.
+"""
+
+import shlex
+from enum import IntEnum
+from typing import BinaryIO
+
+import numpy as np
+
+from sgxtune.profiler.format import Route
+from sgxtune.profiler.trace import Batch, Ints, Thread, Trace
+from sgxtune.reports.exports.labels import frame_name, origin, selected
+from sgxtune.text import printable
+
+_PACKET = 1
+_TIME, _SEQUENCE, _EVENT, _INTERNED, _FLAGS, _DEFAULTS, _TRACK = 8, 10, 11, 12, 13, 59, 60
+_CLEARS_STATE = 1
+_CATEGORY, _ANNOTATION, _TYPE, _NAME = 3, 4, 9, 10
+_BEGIN, _END, _INSTANT = 1, 2, 3
+_EVENT_DEFAULTS = _DEFAULT_TRACK = 11
+_UUID, _PROCESS, _THREAD = 1, 3, 4
+_PID, _TID, _THREAD_NAME, _PROCESS_NAME, _PROCESS_LABEL = 1, 2, 5, 6, 8
+_ANNOTATION_NAME, _ANNOTATION_VALUE = 1, 17
+
+
+class _Table(IntEnum):
+    """Of texts that a sequence spells out once."""
+
+    CATEGORY = 1
+    NAME = 2
+    ANNOTATION_NAME = 3
+    ANNOTATION_VALUE = 29
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def _field(number: int, *parts: int | str | bytes) -> bytes:
+    """A number, a text, or a message made of fields."""
+    if isinstance(parts[0], int):
+        return _varint(number << 3) + _varint(parts[0])
+    body = b"".join(x if isinstance(x, bytes) else printable(str(x)).encode() for x in parts)
+    return _varint(number << 3 | 2) + _varint(len(body)) + body
+
+
+def write(trace: Trace, file: BinaryIO) -> int:
+    count, pids = 0, set()
+    label = f"{origin(trace)} ({trace.manifest.mode}); selected: {selected(trace)}"
+    for number, thread in enumerate(trace.threads, 1):
+        sequence = None
+        for batch in trace.batches(thread):
+            if thread.pid not in pids:
+                pids.add(thread.pid)
+                name = _field(_PROCESS_NAME, shlex.join(trace.manifest.command))
+                process = _field(_PID, thread.pid), name, _field(_PROCESS_LABEL, label)
+                track = _field(_UUID, 1 << 32 | thread.pid), _field(_PROCESS, *process)
+                file.write(_field(_PACKET, _field(_TRACK, *track)))
+            sequence = sequence or _Sequence(trace, thread, number, file)
+            sequence.add(batch)
+            count += len(batch.key)
+    return count
+
+
+class _Sequence:
+    """One thread's packets. Readers sort them by time, so each end follows its own beginning."""
+
+    def __init__(self, trace: Trace, thread: Thread, number: int, file: BinaryIO) -> None:
+        self._trace, self._file, self._id = trace, file, _field(_SEQUENCE, number)
+        self._interned: dict[tuple[_Table, str], int] = {}
+        self._templates: dict[tuple[int, int], bytes] = {}
+        name = _field(_THREAD_NAME, "SDK worker" if trace.is_worker(thread) else "caller")
+        described = _field(_THREAD, _field(_PID, thread.pid), _field(_TID, thread.tid), name)
+        self._packet(
+            _field(_FLAGS, _CLEARS_STATE),
+            _field(_DEFAULTS, _field(_EVENT_DEFAULTS, _field(_DEFAULT_TRACK, number))),
+            _field(_TRACK, _field(_UUID, number), described),
+        )
+
+    def _packet(self, *fields: bytes) -> None:
+        self._file.write(_field(_PACKET, self._id, *fields))
+
+    def _intern(self, table: _Table, text: str) -> int:
+        if (table, text) not in self._interned:
+            number = self._interned[table, text] = len(self._interned) + 1
+            self._packet(_field(_INTERNED, _field(table, _field(1, number), _field(2, text))))
+        return self._interned[table, text]
+
+    def _template(self, key: int, details: int) -> bytes:
+        """All of a call's first packet but its time."""
+        if (key, details) not in self._templates:
+            site, status = details >> 20, details >> 4 & 0xFFFF
+            route, finished = Route(details >> 1 & 7), details & 1
+            notes = {
+                "site": self._trace.manifest.sites.get(site),
+                "status": status and f"{status:#06x}",
+                "route": route != Route.DIRECT and route.name.lower(),
+                "unfinished": not finished and "it was not seen to return",
+            }
+            annotations = [
+                _field(
+                    _ANNOTATION,
+                    _field(_ANNOTATION_NAME, self._intern(_Table.ANNOTATION_NAME, name)),
+                    _field(_ANNOTATION_VALUE, self._intern(_Table.ANNOTATION_VALUE, str(value))),
+                )
+                for name, value in notes.items()
+                if value
+            ]
+            self._templates[key, details] = self._id + _field(
+                _EVENT,
+                # A slice left open would take the next end on its track for its own.
+                _field(_TYPE, _BEGIN if finished else _INSTANT),
+                _field(_NAME, self._intern(_Table.NAME, frame_name(self._trace, key))),
+                _field(_CATEGORY, self._intern(_Table.CATEGORY, self._trace.call_of(key)[1])),
+                *annotations,
+            )
+        return self._templates[key, details]
+
+    def add(self, batch: Batch) -> None:
+        site, status, route = (x.astype(np.int64) for x in (batch.site, batch.status, batch.route))
+        keys = np.unique(batch.key)
+        details = site << 20 | status << 4 | route << 1 | batch.finished
+        kinds, which = np.unique(keys.searchsorted(batch.key) << 36 | details, return_inverse=True)
+        templates = [self._template(int(keys[x >> 36]), x % 2**36) for x in kinds.tolist()]
+        templates.append(self._id + _field(_EVENT, _field(_TYPE, _END)))
+        is_there = np.stack([np.ones_like(batch.finished), batch.finished], 1)
+        which = np.stack([which, np.full_like(which, len(kinds))], 1)[is_there]
+        times_ns = np.stack([batch.start_ns, batch.start_ns + batch.duration_ns], 1)[is_there]
+        self._file.write(_packets(templates, which, times_ns))
+
+
+def _packets(templates: list[bytes], which: Ints, times_ns: Ints) -> memoryview:
+    """A varint may be padded, so all times take the width of the latest."""
+    width = len(_varint(int(times_ns.max())))
+    whole = [_field(_PACKET, _varint(_TIME << 3), bytes(width), each) for each in templates]
+    # A template is under 100 bytes, so its length takes one, and the time begins at the fourth.
+    size = max(map(len, whole))
+    table = np.frombuffer(b"".join(each.ljust(size) for each in whole), np.uint8).reshape(-1, size)
+    is_used = np.arange(size) < np.array([len(each) for each in whole])[:, None]
+    rows = table.take(which, axis=0)
+    for at in range(width):
+        rows[:, 3 + at] = (times_ns >> 7 * at).astype(np.uint8) | (0x80 if at < width - 1 else 0)
+    return rows[is_used.take(which, axis=0)].data

@@ -1,0 +1,125 @@
+"""For notebooks and scripts. Import these names from `sgxtune`; docs/python.md has examples."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from typing_extensions import Unpack
+
+from sgxtune.analyzer import analysis
+from sgxtune.analyzer.findings import Analysis, BundleFinding, CallFinding, Disagreement, Finding
+from sgxtune.edl.search import SearchPath
+from sgxtune.errors import SgxtuneError
+from sgxtune.platforms import Platform, find_platform
+from sgxtune.profiler.loading import open_traces
+from sgxtune.profiler.selection import Selection, time_ns
+from sgxtune.profiler.trace import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+__all__ = [
+    "Analysis",
+    "BundleFinding",
+    "CallFinding",
+    "Disagreement",
+    "Finding",
+    "Platform",
+    "SgxtuneError",
+    "analyze",
+    "load",
+    "load_chunks",
+]
+
+_Path = str | PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """As on the command line. A time is a number of seconds, or a text such as "250ms"."""
+
+    start: float | str | None  # --from
+    end: float | str | None  # --to
+    enclave: str | None
+    pid: int | Sequence[int]
+    edl: _Path | Sequence[_Path]
+    include: _Path | Sequence[_Path]  # -I
+
+
+def load(trace: _Path, **options: Unpack[Options]) -> "pd.DataFrame":
+    """A row for each call, thread by thread. `attrs` says how the times were obtained."""
+    import pyarrow as pa
+
+    from sgxtune.reports.exports.rows import SCHEMA, tables
+
+    (opened,) = _open([trace], options)
+    return _frame(pa.concat_tables([SCHEMA.empty_table(), *tables(opened)]), opened)
+
+
+def load_chunks(trace: _Path, **options: Unpack[Options]) -> Iterator["pd.DataFrame"]:
+    """The same rows, about half a million at a time, for a trace too large for memory."""
+    from sgxtune.reports.exports.rows import tables
+
+    (opened,) = _open([trace], options)
+    return (_frame(table, opened) for table in tables(opened))
+
+
+def analyze(
+    trace: _Path,
+    *others: _Path,
+    platform: _Path | Platform | None = None,
+    cores: int | None = None,
+    unit: str | None = None,
+    **options: Unpack[Options],
+) -> Analysis:
+    """What `sgxtune analyze --json` prints, as frozen dataclasses."""
+    if cores is not None and cores < 1:
+        raise SgxtuneError(f"cannot plan for {cores} cores", "Pass 1 or more.")
+    traces = _open([trace, *others], options)
+    if platform is not None and not isinstance(platform, Platform):
+        platform = find_platform(str(platform), _here)
+    target, cores = analysis.default_target(traces, platform, cores)
+    return analysis.analyze(traces, target, cores=cores, unit=unit)
+
+
+def _here() -> Platform:
+    from sgxtune.tuner.calibration.here import here
+
+    return here(logging.getLogger("sgxtune").warning)
+
+
+def _open(folders: Sequence[_Path], options: Options) -> list[Trace]:
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        raise TypeError(f"no option '{unknown[0]}'; there are {', '.join(Options.__annotations__)}")
+    start, end, pid = options.get("start"), options.get("end"), options.get("pid", ())
+    selection = Selection(
+        0 if start is None else _time_ns(start),
+        None if end is None else _time_ns(end),
+        options.get("enclave"),
+        tuple(map(int, pid if isinstance(pid, Sequence) else [pid])),
+    )
+    edls, include = _paths(options.get("edl", ())), _paths(options.get("include", ()))
+    search = SearchPath.from_flags(tuple(map(str, include)), ())
+    return open_traces(_paths(folders), selection, edls, search)
+
+
+def _time_ns(time: float | str) -> int:
+    return time_ns(time if isinstance(time, str) else f"{time:.9f}")
+
+
+def _paths(paths: _Path | Sequence[_Path]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | PathLike) else list(map(Path, paths))
+
+
+def _frame(table: "pa.Table", trace: Trace) -> "pd.DataFrame":
+    import pandas as pd
+    import pyarrow as pa
+
+    from sgxtune.reports.exports.rows import metadata
+
+    # Nullable, or one call that never returned would turn a column of integers into floats.
+    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    frame.attrs = dict(metadata(trace).items())
+    return frame

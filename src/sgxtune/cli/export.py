@@ -1,0 +1,88 @@
+"""`sgxtune export`: a trace in another tool's format."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from sgxtune.cli.analyze import check_outputs, force_option
+from sgxtune.cli.options import PATH, edl_option, edl_search_options, say
+from sgxtune.cli.selection import load_traces, selection_options
+from sgxtune.edl.search import SearchPath
+from sgxtune.errors import SgxtuneError
+from sgxtune.files import replacing
+from sgxtune.text import counted
+
+if TYPE_CHECKING:
+    from sgxtune.profiler.selection import Selection
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Path
+    format: str
+    selection: "Selection"
+    edls: tuple[Path, ...]
+    search: SearchPath
+
+
+def _calls(request: Request, file: BinaryIO) -> str:
+    """By the module of the format's name."""
+    from sgxtune.analyzer.quality import gaps_in
+    from sgxtune.reports.exports.labels import origin, selected
+
+    (trace,) = load_traces([request.source], request.selection, request.edls, request.search)
+    count = importlib.import_module(f"sgxtune.reports.exports.{request.format}").write(trace, file)
+    if not count:
+        raise SgxtuneError(f"{trace.folder} has no calls to export", trace.manifest.why_empty or "")
+    for gap in gaps_in(trace):
+        say(f"Warning: {gap}")
+    if trace.manifest.attachment and not trace.manifest.attachment.exact:
+        say("Warning: The attachment was sampled. These are its windows, joined end to end.")
+    times = f"{origin(trace)} times ({trace.manifest.mode})"
+    return f"{counted(count, 'call')} with {times}. Selected: {selected(trace)}"
+
+
+# Each writes the file, and says what is in it.
+FORMATS: dict[str, Callable[[Request, BinaryIO], str]] = {
+    "perfetto": _calls,
+    "folded": _calls,
+    "parquet": _calls,
+    "csv": _calls,
+}
+
+
+@click.command("export", epilog="Example: sgxtune export run.trace --format parquet -o run.parquet")
+@click.argument("source", metavar="TRACE", type=PATH)
+@click.option("--format", "name", type=click.Choice(list(FORMATS)), required=True, help="Of FILE.")
+@click.option("-o", "--output", type=PATH, metavar="FILE", required=True, help="Or - for stdout.")
+@force_option
+@selection_options
+@edl_option
+@edl_search_options
+def command(
+    source: Path,
+    name: str,
+    output: Path,
+    force: bool,
+    selection: "Selection",
+    edls: tuple[Path, ...],
+    search: SearchPath,
+) -> None:
+    """Write a trace as a timeline, flame-graph stacks or a table."""
+    request = Request(source, name, selection, edls, search)
+    if output == Path("-"):
+        say(f"Wrote {FORMATS[name](request, sys.stdout.buffer)}.")
+        return
+    if output.resolve().is_relative_to(source.resolve()):
+        raise SgxtuneError(f"{output} would change {source}", "Name a file outside it.")
+    check_outputs(output, force=force)
+    if output.exists() and not output.is_file():
+        raise SgxtuneError(f"{output} is not a regular file", "To write to a pipe, pass `-o -`.")
+    with replacing(output) as file:
+        contents = FORMATS[name](request, file)
+    say(f"Wrote {output}: {contents}.")
