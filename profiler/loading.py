@@ -27,12 +27,14 @@ def open_traces(
     traces = [Trace(folder, selection) for folder in folders]
     interfaces = [read_interface(edl, search) for edl in edls]
     known: dict[str, Image] = {}
+    names = set[str]()  # the user may know the enclave by its name in any one of the traces
     for trace in traces:
         manifest = with_names(trace.manifest, interfaces, search)
-        trace.manifest = replace(manifest, images=_renamed(manifest.images, list(known.values())))
-        known = {image.name: image for image in trace.manifest.images} | known
-    # The user may know the enclave by the name or path that it has in any of the traces.
-    names = {each.name for t in traces for each in t.manifest.images if selection.has_image(each)}
+        images = _renamed(manifest.images, list(known.values()))
+        trace.manifest = replace(manifest, images=images)
+        known = {image.name: image for image in images} | known
+        pairs = zip(manifest.images, images, strict=True)
+        names |= {new.name for old, new in pairs if selection.has_image(old)}
     for trace in traces if selection else ():
         if selection.enclave is not None and len(names) == 1:
             trace.selection = replace(selection, enclave=min(names))

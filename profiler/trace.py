@@ -31,6 +31,7 @@ from sgxtune.profiler.threads import ThreadFile
 BATCH_EVENTS = 1 << 16
 NO_PARENT = -1
 _NEVER_NS = 2**62
+_FEW_LEVELS = 4
 
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -342,7 +343,11 @@ def _parents(depth: NDArray[np.uint16]) -> Ints:
     """For each event, the position of the last one before it that is one level up."""
     count = len(depth)
     parent = np.full(count, NO_PARENT)
-    if depth.any():
+    if (deepest := int(depth.max(initial=0))) <= _FEW_LEVELS:  # a pass for each beats sorting
+        for level in range(deepest):
+            last = np.maximum.accumulate(np.where(depth == level, np.arange(count), NO_PARENT))
+            parent = np.where(depth == level + 1, last, parent)
+    else:
         order = np.argsort(depth, kind="stable")
         ranks = depth[order].astype(np.int64) * count + order
         before = np.searchsorted(ranks, ranks - count) - 1

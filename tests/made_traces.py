@@ -94,3 +94,23 @@ def counted_trace(maker, counters, samples, **changes):
     trace = maker.write(counters=counters, **changes)
     np.array(samples, SAMPLE).tofile(trace.folder / SAMPLES_FILE)
     return trace
+
+
+def two_enclaves(maker, paths=("/srv/a.so", "/srv/b.so"), names=("a.so", "b.so")):
+    """Process 1 makes 300 calls into the first, and process 2 makes 200 into the second."""
+    for number, count in ((1, 300), (2, 200)):
+        thread = maker.thread()
+        for _ in range(count):
+            thread.call("put")
+        for event in thread.events:
+            event[5] = number
+    trace = maker.write(
+        images=tuple(
+            Image(name, path, stem, (Entry("put"),), ())
+            for name, path, stem in zip(names, paths, "AB", strict=True)
+        ),
+        enclaves=tuple(Enclave(n, n - 1, n, "2.26", None, False, None, 0, 1, 0) for n in (1, 2)),
+        threads={"thread-1-1-1": 300, "thread-2-2-2": 200},
+    )
+    (trace.folder / "thread-2-1-2").rename(trace.folder / "thread-2-2-2")
+    return Trace(trace.folder)
