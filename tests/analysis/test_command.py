@@ -19,7 +19,8 @@ def kvstore(sdk, built_app, tmp_path):
 def test_json_has_the_keys_that_scripts_rely_on(sdk, kvstore):
     analysis = analysis_of(sdk, kvstore / "t")
     assert (analysis["version"], analysis["mode"]) == (1, sdk.mode)
-    assert (analysis["complete"], analysis["lost_events"], analysis["bundles"]) == (True, 0, [])
+    assert (analysis["complete"], analysis["lost_events"]) == (True, 0)
+    assert {"kind", "calls", "saved_ns"} <= analysis["bundles"][0].keys()
     put = next(call for call in analysis["calls"] if call["name"] == "ecall_put")
     assert (put["kind"], put["enclave"]) == ("ecall", "enclave.signed.so")
     assert {"count", "mean_ns", "p50_ns", "p99_ns", "efficiency"} <= put.keys()

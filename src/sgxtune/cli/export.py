@@ -47,12 +47,24 @@ def _calls(request: Request, file: BinaryIO) -> str:
     return f"{counted(count, 'call')} with {times}. Selected: {selected(trace)}"
 
 
+def _bundler(request: Request, file: BinaryIO) -> str:
+    from sgxtune.tuner.bundles.sgx_bundler import bundler_header
+    from sgxtune.tuner.plan import read_plan
+
+    if request.source.is_dir():
+        remedy = "Name the plan that `sgxtune analyze -o` writes, with some bundles enabled."
+        raise SgxtuneError("sgx-bundler is written from a plan, not from a trace", remedy)
+    file.write(bundler_header(read_plan(request.source)).encode())
+    return "a header for SGX-Bundler"
+
+
 # Each writes the file, and says what is in it.
 FORMATS: dict[str, Callable[[Request, BinaryIO], str]] = {
     "perfetto": _calls,
     "folded": _calls,
     "parquet": _calls,
     "csv": _calls,
+    "sgx-bundler": _bundler,
 }
 
 
@@ -73,7 +85,10 @@ def command(
     edls: tuple[Path, ...],
     search: SearchPath,
 ) -> None:
-    """Write a trace as a timeline, flame-graph stacks or a table."""
+    """Write a trace as a timeline, flame-graph stacks or a table.
+
+    For sgx-bundler, name a plan in place of the trace.
+    """
     request = Request(source, name, selection, edls, search)
     if output == Path("-"):
         say(f"Wrote {FORMATS[name](request, sys.stdout.buffer)}.")
