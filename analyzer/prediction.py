@@ -78,6 +78,9 @@ class Predictor:
             if left_ns <= LEAST_GAIN * self._run_ns:
                 continue
             trial = self.with_worker(choice, pool, calls)
+            if self._costs.platform.transport == "hot" and pool[1] == "ecall":
+                inner = {call for call in candidates if pool_of(call) == (pool[0], "ocall")}
+                trial = replace(trial, calls=trial.calls | inner)  # they need no worker
             yield trial
             if self._callers > 1:
                 # One worker can lose to the queue for it, where one for each caller gains.

@@ -1,4 +1,4 @@
-"""Replays recorded calls under the SDK's switchless protocol, on a platform's costs and cores."""
+"""Replays recorded calls under a transport's protocol, on a platform's costs and cores."""
 
 import heapq
 import itertools
@@ -11,7 +11,7 @@ from functools import partial
 from sgxtune.analyzer.sample import Window
 from sgxtune.analyzer.summary import CallSummary
 from sgxtune.edl.model import Kind
-from sgxtune.platforms import Platform
+from sgxtune.platforms import HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP, Platform
 
 DEFAULT_RETRIES = 20_000
 # Calls of one pool that can be waiting or under way. The next falls back at once.
@@ -96,8 +96,14 @@ class _Machine:
     ) -> None:
         self._window, self._choice, self._platform = window, choice, platform
         self._cores, self._result = cores, result
-        self._patience_ns = (choice.retries_before_fallback or DEFAULT_RETRIES) * platform.pause_ns
-        self._doze_ns = (choice.retries_before_sleep or DEFAULT_RETRIES) * platform.pause_ns
+        self._is_hot = platform.transport == "hot"
+        retries = (choice.retries_before_fallback, choice.retries_before_sleep)
+        hot = (HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP)
+        defaults = hot if self._is_hot else (DEFAULT_RETRIES, DEFAULT_RETRIES)
+        self._patience_ns, self._doze_ns = (
+            (default if asked in (0, DEFAULT_RETRIES) else asked) * platform.pause_ns
+            for asked, default in zip(retries, defaults, strict=True)
+        )
         self._pools = {name: _Pool(name) for name, count in choice.workers.items() if count}
         phases = (turn * _GOLDEN_RATIO % 1 for turn in itertools.count(number))
         for name, pool in self._pools.items():
@@ -155,7 +161,13 @@ class _Machine:
                     self._dispatch(worker.pool, now_ns)
                 continue
             worker, cost_ns = None, platform.transition_ns(call.kind)
-            if call in self._choice.calls:
+            is_inner = self._is_hot and call.kind == "ocall" and bool(held and held[-1])
+            if is_inner and call in self._choice.calls:  # the waiting caller makes it
+                saved_ns, cost_ns = cost_ns - platform.hot_ocall_ns, platform.hot_ocall_ns
+                result.offered[call] += weight
+                result.served[call] += weight
+                result.saved_ns[call] += weight * saved_ns
+            elif call in self._choice.calls:
                 if agenda and agenda[0][0] < now_ns:
                     yield now_ns
                 request = self._offer(at, pool_of(call), now_ns)
@@ -185,11 +197,15 @@ class _Machine:
             if now_ns > worker.free_ns + self._doze_ns:
                 self._count_spinning(worker, worker.free_ns + self._doze_ns)
                 worker.woken_ns = now_ns
-                worker.free_ns = now_ns + self._platform.wake_ns(name[1])
+                worker.free_ns = now_ns + self._platform.wake_ns(
+                    "ecall" if self._is_hot else name[1]
+                )
         if self._may_crowd:
             self._share_cores(now_ns)
         if not pool.queue and (ready := self._take(pool, now_ns)):
             return _Request(caller, ready, now_ns)
+        if self._is_hot:  # it has no queue
+            return _Request(caller, None, now_ns)
         request = _Request(caller)
         pool.queue.append(request)
         self._at(now_ns, partial(self._dispatch, pool))

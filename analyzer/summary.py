@@ -10,7 +10,7 @@ import numpy as np
 from sgxtune.analyzer.histogram import Distribution, Histograms
 from sgxtune.analyzer.spans import Span, covered_ns, hull, peak_overlap
 from sgxtune.edl.model import Kind
-from sgxtune.edl.safety import SWITCHLESS_ECALLS
+from sgxtune.edl.safety import is_runtime_call
 from sgxtune.profiler.format import Route
 from sgxtune.profiler.manifest import Enclave, Entry
 from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Thread, Trace, split_key
@@ -52,7 +52,7 @@ class CallSummary:
 
     @property
     def is_runtime(self) -> bool:
-        return Route.RUNTIME in self.routes or self.name in SWITCHLESS_ECALLS
+        return Route.RUNTIME in self.routes or is_runtime_call(self.name)
 
     @property
     def transitions(self) -> int:

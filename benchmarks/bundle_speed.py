@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from harness import SGXTUNE, build, interleaved, printed, run, spread, use_intel_sdk
+from harness import SGXTUNE, apply_plan, build, interleaved, printed, run, spread, use_intel_sdk
 
 from sgxtune.bench_apps.projects import copy_app
 
@@ -44,19 +44,12 @@ EVICT_CALL = """uint64_t start_ns = now_ns();
     """
 
 
-def patch(folder: Path, plan: str) -> Path:
-    (folder / "sgxtune.toml").write_text(plan)
-    run(folder, *SGXTUNE, "apply", "sgxtune.toml")
-    run(folder, "make", "-j2")
-    return folder
-
-
 def calls(folder: Path) -> None:
     copy_app("micro", folder)
     (folder / "Enclave/Enclave.edl").write_text(EDL)
     (folder / "Enclave/Enclave.c").write_text(ENCLAVE)
     shutil.copy(Path(__file__).with_name("bundled") / "App.c", folder / "App")
-    patch(folder, PLAN)
+    apply_plan(folder, PLAN)
     outputs = [run(folder, "./app").stdout for _ in range(ROUNDS)]
     for name in ("single", "batch", "merge", "miss", "hit"):
         print(f"{name}, ns a call: {spread([printed(name, each) for each in outputs])}")
@@ -70,7 +63,7 @@ def eviction(folder: Path) -> None:
     source = (bundled / "App/App.c").read_text()
     start, end = source.index("uint64_t start_ns = now_ns(), oldest"), source.index("evictions++")
     (bundled / "App/App.c").write_text(source[:start] + EVICT_CALL + source[end:])
-    patch(bundled, EVICT_PLAN)
+    apply_plan(bundled, EVICT_PLAN)
     (platform := folder / "3us.toml").write_text("ecall_ns = 3000\nocall_ns = 3000\n")
     checksums = set()
 

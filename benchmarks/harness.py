@@ -7,11 +7,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from sgxtune.bench_apps.projects import copy_app
 from sgxtune.sdk import has_simulation, sdk_folder
 
 SGXTUNE = (sys.executable, "-m", "sgxtune")
+
+_Sample = TypeVar("_Sample")
 
 
 def use_intel_sdk() -> None:
@@ -33,6 +36,14 @@ def build(app: str, folder: Path) -> Path:
     return folder
 
 
+def apply_plan(folder: Path, plan: str) -> Path:
+    """And builds it."""
+    (folder / "sgxtune.toml").write_text(plan)
+    run(folder, *SGXTUNE, "apply", "sgxtune.toml")
+    run(folder, "make", "-j2")
+    return folder
+
+
 def printed(name: str, text: str) -> float:
     """The figure that a bench app prints after `name`."""
     match = re.search(rf"^{name} ([\d.]+)", text, re.MULTILINE)
@@ -41,10 +52,12 @@ def printed(name: str, text: str) -> float:
     return float(match[1])
 
 
-def interleaved(cases: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def interleaved(
+    cases: Mapping[str, Callable[[], _Sample]], rounds: int
+) -> dict[str, list[_Sample]]:
     """Each round runs every case once, beginning one further along, so that drift hits all."""
     names = list(cases)
-    samples: dict[str, list[float]] = {name: [] for name in names}
+    samples: dict[str, list[_Sample]] = {name: [] for name in names}
     for number in range(rounds):
         first = number % len(names)
         for name in names[first:] + names[:first]:

@@ -1,6 +1,11 @@
 /* The hot path: one event per ECALL and OCALL, with no lock, allocation or system call. */
+#include <stddef.h>
+#include <stdint.h>
+
 #include "arguments.h"
+#include "hot_link.h"
 #include "padding.h"
+#include "routing.h"
 #include "runtime.h"
 #include "sites.h"
 #include "workers.h"
@@ -28,9 +33,16 @@ static inline enum route expected_route(const struct enclave *enclave, bool swit
     return by_runtime ? ROUTE_RUNTIME : ROUTE_DIRECT;
 }
 
+/* How to offer an ECALL to the hot channel. */
+struct hot_call {
+    hot_offer *offer;
+    void *channel;
+    int slot;
+};
+
 static inline __attribute__((always_inline)) sgx_status
-trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int index,
-            const struct sgx_ocall_table *table, void *ms)
+trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, const struct hot_call *hot, uint64_t eid,
+            int index, const struct sgx_ocall_table *table, void *ms)
 {
     if (!real)
         return SGX_ERROR_UNEXPECTED;
@@ -39,7 +51,7 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
 
     struct enclave *enclave = enclave_find(eid);
     bool watched = switchless && enclave && enclave->workers == WORKERS_WATCHED;
-    enum route route = expected_route(enclave, switchless);
+    enum route route = hot ? ROUTE_UNKNOWN : expected_route(enclave, switchless);
     if (enclave)
         table = enclave_table(enclave, table);
 
@@ -54,7 +66,8 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
         .depth = saturated(outer.depth),
         .index = saturated((uint32_t)index),
         .enclave = enclave ? enclave->number : 0,
-        .site = experiment.untraced ? 0 : site_of(__builtin_frame_address(0), (unsigned)index),
+        .site =
+            experiment.untraced || hot ? 0 : site_of(__builtin_frame_address(0), (unsigned)index),
     };
     struct ticket ticket = writer_begin(call);
     nesting = (struct nesting){outer.depth + 1, EVENT_ECALL};
@@ -62,7 +75,11 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
         padding_measure(runtime()->sgx_ecall, eid, table);
     worker_thread.ecall_missed = false;
 
-    sgx_status status = real(eid, index, table, ms);
+    sgx_status status = hot ? (sgx_status)hot->offer(hot->channel, hot->slot, ms) : HOT_DECLINED;
+    if (hot)
+        route = status == HOT_DECLINED ? ROUTE_FALLBACK : ROUTE_WORKER;
+    if (!hot || status == HOT_DECLINED)
+        status = real(eid, index, table, ms);
 
     /* With these statuses the call may never have been offered to a worker. */
     if (watched && worker_thread.ecall_missed)
@@ -76,13 +93,70 @@ trace_ecall(__typeof__(sgx_ecall) *real, bool switchless, uint64_t eid, int inde
     if (sight.shape && status == SGX_SUCCESS)
         arguments_after(sight, call, ms);
     worker_thread.ecall_missed = outer_missed;
+    worker_thread.last_was_served = route == ROUTE_WORKER || route == ROUTE_UNKNOWN;
     nesting = outer;
     return status;
 }
 
+static int hot_ecall(hot_offer *offer, void *channel, int slot, uint64_t eid, int index,
+                     const void *table, void *ms)
+{
+    struct hot_call hot = {offer, channel, slot};
+    return (int)trace_ecall(runtime()->sgx_ecall, false, &hot, eid, index, table, ms);
+}
+
+static int hot_ocall(hot_bridge *bridge, void *ms)
+{
+    worker_thread.ocall_is_hot = true;
+    int status = bridge(ms);
+    worker_thread.ocall_is_hot = false;
+    return status;
+}
+
+static void begin_hot_worker(int is_trusted)
+{
+    worker_thread.is[is_trusted ? SGX_WORKER_TRUSTED : SGX_WORKER_UNTRUSTED] = true;
+}
+
+static __attribute__((noinline)) sgx_status link_hot_channel(uint64_t eid, struct hot_link *link)
+{
+    struct enclave *enclave = control ? enclave_find(eid) : NULL;
+    if (!enclave)
+        return SGX_ERROR_INVALID_FUNCTION;
+    workers_note_hot(enclave,
+                     (const uint32_t[]){0, link->untrusted_workers, link->trusted_workers,
+                                        link->retries_before_fallback, link->retries_before_sleep});
+    link->ocall_table = enclave_table(enclave, link->ocall_table);
+    link->ecall = hot_ecall;
+    link->ocall = hot_ocall;
+    link->begin_worker = begin_hot_worker;
+    return SGX_SUCCESS;
+}
+
 sgx_status sgx_ecall(uint64_t eid, int index, const struct sgx_ocall_table *table, void *ms)
 {
-    return trace_ecall(runtime()->sgx_ecall, false, eid, index, table, ms);
+    if (index == HOT_LINK_INDEX && ms)
+        return link_hot_channel(eid, ms);
+    return trace_ecall(runtime()->sgx_ecall, false, NULL, eid, index, table, ms);
+}
+
+/* For --adaptive. Each enclave's switchless ECALLs take places as they are first seen. */
+enum { ROUTED_ENCLAVES = 8, ROUTED_CALLS = 256 };
+static struct routed_enclave {
+    struct routed_pool pool;
+    _Atomic size_t count;
+    _Atomic uint16_t places[UINT16_MAX + 1]; /* by index, from 1 */
+    struct routed_call calls[ROUTED_CALLS];
+} routed[ROUTED_ENCLAVES];
+
+static struct routing_turn choose_route(struct routed_enclave *routes, uint16_t row)
+{
+    if (!routes->places[row] && routes->count < ROUTED_CALLS) {
+        size_t place = ++routes->count;
+        routes->places[row] = place <= ROUTED_CALLS ? (uint16_t)place : 0;
+    }
+    return routes->places[row] ? routing_begin(&routes->calls[routes->places[row] - 1])
+                               : (struct routing_turn){.route = ROUTING_WORKER};
 }
 
 sgx_status sgx_ecall_switchless(uint64_t eid, int index, const struct sgx_ocall_table *table,
@@ -90,14 +164,32 @@ sgx_status sgx_ecall_switchless(uint64_t eid, int index, const struct sgx_ocall_
 {
     const struct runtime *real = runtime();
     uint16_t row = saturated((uint32_t)index);
-    bool direct = experiment.direct_ecalls[row / 8] >> row % 8 & 1;
-    return trace_ecall(direct ? real->sgx_ecall : real->sgx_ecall_switchless, !direct, eid, index,
-                       table, ms);
+    struct enclave *enclave = experiment.adaptive ? enclave_find(eid) : NULL;
+    struct routed_enclave *routes =
+        enclave && enclave - enclaves < ROUTED_ENCLAVES ? &routed[enclave - enclaves] : NULL;
+    struct routing_turn turn = {.route = ROUTING_WORKER};
+    if (experiment.direct_ecalls[row / 8] >> row % 8 & 1)
+        turn.route = ROUTING_DIRECT;
+    else if (routes)
+        turn = choose_route(routes, row);
+
+    sgx_status status = trace_ecall(turn.route ? real->sgx_ecall_switchless : real->sgx_ecall,
+                                    turn.route, NULL, eid, index, table, ms);
+    if (turn.call) {
+        size_t count = routes->count;
+        routing_end(&routes->pool, routes->calls, count < ROUTED_CALLS ? count : ROUTED_CALLS, turn,
+                    worker_thread.last_was_served);
+    }
+    return status;
 }
 
 /* No enclosing ECALL does not prove a worker: the enclave's own pthreads have none either. */
 static inline enum route ocall_route(const struct enclave *enclave)
 {
+    if (worker_thread.ocall_is_hot) {
+        worker_thread.ocall_is_hot = false;
+        return ROUTE_WORKER;
+    }
     if (nesting.depth)
         return ROUTE_DIRECT;
     if (worker_thread.is[SGX_WORKER_UNTRUSTED])

@@ -16,6 +16,7 @@ struct experiment {
     uint64_t
         worker_settings[4]; /* in the order of the SDK's configuration, after the pool's size */
     uint64_t affinity;
+    uint64_t adaptive;
     uint64_t salt[2]; /* of fingerprints; it goes when the control file does */
     uint8_t direct_ecalls[(UINT16_MAX + 1) / 8]; /* switchless ECALLs to send the ordinary way */
 };

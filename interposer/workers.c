@@ -58,3 +58,14 @@ const void *workers_watch(struct enclave *enclave, const void *config, const cha
     enclave->workers = WORKERS_WATCHED;
     return copy;
 }
+
+void workers_note_hot(const struct enclave *enclave, const uint32_t settings[WORKER_SETTINGS])
+{
+    UNNOTICED;
+    struct note note;
+    note_begin(&note, "hot");
+    note_number(&note, "enclave", enclave->number);
+    for (int i = 0; i < WORKER_SETTINGS; i++)
+        note_number(&note, setting_names[i], settings[i]);
+    note_end(&note);
+}

@@ -22,6 +22,8 @@ union worker_config {
 struct worker_thread {
     bool is[SGX_WORKER_TYPES];
     bool ecall_missed; /* the switchless ECALL under way has fallen back */
+    bool last_was_served;
+    bool ocall_is_hot; /* the one about to begin */
 };
 
 extern PER_THREAD struct worker_thread worker_thread;
@@ -32,3 +34,6 @@ extern PER_THREAD struct worker_thread worker_thread;
  */
 const void *workers_watch(struct enclave *enclave, const void *config, const char *sdk_version,
                           union worker_config *copy, struct note *note);
+
+/* The settings are in the order of the SDK's. */
+void workers_note_hot(const struct enclave *enclave, const uint32_t settings[WORKER_SETTINGS]);

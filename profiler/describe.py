@@ -77,9 +77,9 @@ class _Run:
         return "unknown"
 
     def enclaves(self) -> tuple[tuple[Image, ...], tuple[Enclave, ...]]:
-        tables, created, destroyed, counts = (
+        tables, created, destroyed, counts, hot = (
             {note["enclave"]: note for note in self._all(kind)}
-            for kind in ("table", "created", "destroyed", "counts")
+            for kind in ("table", "created", "destroyed", "counts", "hot")
         )
         # An enclave that was never called has no table, and shares the image of one that was.
         called_first = sorted(self._all("create"), key=lambda note: note["enclave"] not in tables)
@@ -111,6 +111,7 @@ class _Run:
                     status=end["status"] if end else None,
                     destroyed_ns=self._time_ns(gone) if gone else None,
                     counts=msgspec.convert(counts.get(number), WorkerCounts | None),
+                    hot_workers=msgspec.convert(hot.get(number), Workers | None),
                 )
             )
         return named_apart(images), tuple(sorted(enclaves, key=lambda each: each.number))

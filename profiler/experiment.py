@@ -15,6 +15,8 @@ Affinity = Literal["none", "grouping", "pairing"]
 # An OCALL's round trip over an ECALL's, in simulation: a prior, for want of a calibration.
 NATIVE_OCALL_SHARE = 0.6
 
+ADAPTIVE_VARIABLE = "SGXTUNE_ADAPTIVE"  # 0 or 1: generated code takes it over the plan's setting
+
 LEFT_OUT = "TLB flushes, cache misses and paging are not emulated"
 
 
@@ -35,6 +37,7 @@ class Experiment:
     workers: WorkerOverride | None = None
     direct_ecalls: frozenset[int] = frozenset()  # built switchless, but to be sent directly
     native_ocall_share: float = NATIVE_OCALL_SHARE  # padding times only an ECALL itself
+    adaptive: bool = False  # route the SDK's switchless ECALLs by their load
 
 
 UNCHANGED = Experiment()
@@ -45,6 +48,7 @@ def control_file(experiment: Experiment, clock: Clock, max_bytes: int | None) ->
     control = np.zeros(1, CONTROL)[0]
     control["use_tsc"] = clock.source == "tsc"
     control["max_bytes"] = max_bytes or 0
+    control["adaptive"] = experiment.adaptive
     control["untraced"] = max_bytes is None
     control["salt"] = np.frombuffer(secrets.token_bytes(16), np.uint64)
     if platform := experiment.emulate:

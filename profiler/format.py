@@ -50,7 +50,7 @@ CONTROL = np.dtype(
             *("last_thread", "last_enclave", "last_site", "native_ecall_ticks"),
             *("untraced", "ecall_ticks", "ocall_ticks", "native_ocall_percent"),
             *("overrides_workers", "untrusted_workers", "trusted_workers"),
-            *("retries_before_fallback", "retries_before_sleep", "affinity"),
+            *("retries_before_fallback", "retries_before_sleep", "affinity", "adaptive"),
         )
     ]
     + [("salt", "(2,)<u8"), ("direct_ecalls", "(8192,)u1")]

@@ -118,6 +118,7 @@ class Enclave:
     status: int | None = None
     destroyed_ns: int | None = None
     counts: WorkerCounts | None = None
+    hot_workers: Workers | None = None  # of its hot channel, if that started
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ def call_site(returns: Sequence[tuple[str, Address]], proxy_names: set[str]) -> 
         offset = after_call - 1
         function = binary.function_around(offset) if binary else None
         line = binary.source_line(offset) if binary else None
-        if depth == 0 and (function in proxy_names or (line and line[0].endswith(_GLUE_SUFFIX))):
+        if function in proxy_names or (line and line[0].endswith(_GLUE_SUFFIX)):
             continue
         if depth == 0 and function is None:
             return None  # with no symbols, a proxy cannot be told from its caller

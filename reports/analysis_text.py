@@ -142,7 +142,8 @@ def _print_verdicts(out: Console, analysis: Analysis) -> None:
     details = ["Kind", ">Per unit", ">Work", ">Efficiency", ">In transitions"] if wide else []
     site = ["Called mostly from"] if wide else []
     out.print()
-    out.print(plain(f"Predicted for {analysis.platform.name}", "bold"))
+    hot = ", on the hot channel" if analysis.platform.transport == "hot" else ""
+    out.print(plain(f"Predicted for {analysis.platform.name}{hot}", "bold"))
     print_table(out, table(["Call", *details, "Verdict", "Reason", *site], rows))
 
 

@@ -24,7 +24,7 @@ def setting_text(setting: Switchless) -> str:
     if not setting.calls:
         return "ordinary calls"
     workers = f"{setting.trusted_workers} trusted, {setting.untrusted_workers} untrusted"
-    parts = [", ".join(setting.calls), workers]
+    parts = [", ".join(setting.calls), *["hot channel"] * setting.is_hot, workers]
     if setting.retries_before_fallback:
         parts.append(f"fallback after {setting.retries_before_fallback:,}")
     if setting.retries_before_sleep:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sgxtune.edl.editor import edit
 from sgxtune.edl.model import Interface
-from sgxtune.edl.safety import why_unsafe
+from sgxtune.edl.safety import is_runtime_call, why_unsafe
 from sgxtune.errors import SgxtuneError, did_you_mean
 from sgxtune.tuner.plan import PlanFile
 
@@ -24,10 +24,12 @@ def check_calls(file: PlanFile, interface: Interface, allow_unsafe: bool) -> lis
     warnings = []
     for name in dict.fromkeys(wanted.calls):
         # One that the project made switchless itself is not this patch's doing.
-        if not calls[name].switchless and (reason := why_unsafe(calls[name])):
+        is_own = calls[name].switchless and not wanted.is_hot
+        if not is_own and (reason := why_unsafe(calls[name])):
             message = f"'{name}' must not be switchless: {reason}"
-            if not allow_unsafe:
-                remedy = "Leave it ordinary, or pass --allow-unsafe."
+            is_barred = wanted.is_hot and (calls[name].private or is_runtime_call(name))
+            if is_barred or not allow_unsafe:
+                remedy = f"Leave it ordinary{'' if is_barred else ', or pass --allow-unsafe'}."
                 raise SgxtuneError(message, remedy, file.locate("calls", name))
             warnings.append(f"{message}.")
     return warnings
@@ -38,7 +40,6 @@ def patch_edl(
 ) -> dict[Path, bytes]:
     """Starts from the unpatched bytes in `overlay`, which `interface` was read from."""
     plan = file.plan.switchless
-    others = (call.name for call in interface.calls if call.name not in plan.calls + plan.never)
-    return edit(
-        Path(file.plan.edl), file.search, plan.calls, others, bool(plan.calls), overlay=overlay
-    )
+    keyword = () if plan.is_hot else plan.calls
+    others = (call.name for call in interface.calls if call.name not in keyword + plan.never)
+    return edit(Path(file.plan.edl), file.search, keyword, others, bool(keyword), overlay=overlay)

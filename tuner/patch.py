@@ -17,12 +17,13 @@ from sgxtune.tuner.bundles.generate import generate
 from sgxtune.tuner.bundles.sites import Rewrite, rewrites
 from sgxtune.tuner.changes import Change
 from sgxtune.tuner.edl_patch import check_calls, patch_edl
+from sgxtune.tuner.hot.generate import channel
 from sgxtune.tuner.lock import LOCK, Section, digest, format_lock, parse_lock
 from sgxtune.tuner.plan import PlanFile
 from sgxtune.tuner.project import content, name_in
 from sgxtune.tuner.thread_locals import thread_local_warnings
 from sgxtune.tuner.unpatched import Unpatched
-from sgxtune.tuner.weaving import Woven, weave
+from sgxtune.tuner.weaving import Part, Woven, weave
 from sgxtune.tuner.workers import worker_settings
 
 _MEASUREMENT = (
@@ -56,20 +57,19 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
     """What makes the project match the plan. Nothing is written."""
     start, plan, root = _start(plan_file), plan_file.plan, plan_file.root
     project = start.project
-    interface = read_interface(Path(plan.edl), plan_file.search, project.overlay)
-    bundles = compile_bundles(plan_file, interface)
-    parts = [generate(bundles, stem_of(start.edl), plan.switchless.calls)] if bundles else []
-    woven = weave(start.edl, parts)
-    _refuse_in_the_way(plan_file, start, woven.files)
-    overlay = project.overlay | {root.resolve() / n: data for n, data in woven.files.items()}
-    files, entry = dict(woven.files), root.resolve() / start.edl
-    for name in woven.imports:
-        overlay[entry] = with_import(Path(plan.edl), plan_file.search, name, overlay)
-        files[start.edl] = overlay[entry]
-        interface = read_interface(Path(plan.edl), plan_file.search, overlay)
-
+    own = read_interface(Path(plan.edl), plan_file.search, project.overlay)
+    bundles = compile_bundles(plan_file, own)
+    stem, wanted = stem_of(start.edl), plan.switchless
+    parts = [generate(bundles, stem, () if wanted.is_hot else wanted.calls)] if bundles else []
+    woven, overlay, interface = _with_parts(plan_file, start, parts)
     warnings = check_calls(plan_file, interface, allow_unsafe)
     workers = worker_settings(plan_file, interface)
+    if wanted.is_hot:
+        parts.append(channel(stem, interface, wanted, workers))
+        woven, overlay, interface = _with_parts(plan_file, start, parts)
+    files = dict(woven.files)
+    if parts:
+        files[start.edl] = overlay[root.resolve() / start.edl]
     edls = patch_edl(plan_file, interface, overlay)
     files |= {name_in(root, path): data for path, data in edls.items()}
     remaining: list[str] = []
@@ -112,6 +112,18 @@ def _start(file: PlanFile) -> _Start:
     return _Start(plan, edl, Unpatched.rebuild(file.root, ours), ours, others)
 
 
+def _with_parts(
+    file: PlanFile, start: _Start, parts: Sequence[Part]
+) -> tuple[Woven, dict[Path, bytes], Interface]:
+    """Also the files that then differ from those on the disk, and what the EDL then declares."""
+    woven, base, edl = weave(start.edl, parts), file.root.resolve(), Path(file.plan.edl)
+    _refuse_in_the_way(file, start, woven.files)
+    overlay = start.project.overlay | {base / name: data for name, data in woven.files.items()}
+    for name in woven.imports:
+        overlay[base / start.edl] = with_import(edl, file.search, name, overlay)
+    return woven, overlay, read_interface(edl, file.search, overlay)
+
+
 def _build_patch(
     file: PlanFile, start: _Start, interface: Interface, workers: WorkerSettings, woven: Woven
 ) -> BuildPatch:
@@ -127,10 +139,11 @@ def _build_patch(
         base,
         read,
         tuple(dict.fromkeys((*edls, *woven.files))),
-        workers if plan.switchless.calls else None,
+        workers if plan.switchless.calls and not plan.switchless.is_hot else None,
         plan.enclave,
         plan.build_files,
         woven.script,
+        plan.switchless.is_hot,
     )
     build = patch_build(request)
     for name in build.files:

@@ -14,6 +14,7 @@ from sgxtune.analyzer.findings import BundleKind
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import Location, SgxtuneError
 from sgxtune.files import write_atomically
+from sgxtune.platforms import Transport
 from sgxtune.profiler.experiment import Affinity
 from sgxtune.settings import Settings
 
@@ -34,6 +35,12 @@ class Switchless:
     retries_before_fallback: Retries | None = None  # None: the SDK's default
     retries_before_sleep: Retries | None = None
     affinity: Affinity = "none"
+    transport: Transport = "sdk"
+    adaptive: bool = False
+
+    @property
+    def is_hot(self) -> bool:
+        return self.transport == "hot" and bool(self.calls)
 
 
 @dataclass(frozen=True)

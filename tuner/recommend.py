@@ -32,6 +32,7 @@ class Planner:
         self._plan = old.plan if old else self._new_plan()
         if len(traces[0].manifest.images) > 1 and self._image.path and not self._plan.enclave:
             self._plan = replace(self._plan, enclave=Path(self._image.path).name)
+        self.transport = self._plan.switchless.transport
         search = SearchPath(tuple(map(Path, self._plan.search_path)), self._root)
         self._interface = interface = read_interface(Path(self._plan.edl), search)
         for trace in traces:
@@ -72,6 +73,7 @@ class Planner:
             untrusted_workers=enclave.untrusted_workers,
             retries_before_fallback=_unless_default(enclave.retries_before_fallback),
             retries_before_sleep=_unless_default(enclave.retries_before_sleep),
+            transport=analysis.platform.transport,
         )
         return replace(self._plan, switchless=switchless)
 

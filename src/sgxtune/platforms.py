@@ -23,6 +23,9 @@ _Weight = Annotated[float, Meta(ge=-1e6, le=1e6)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 MeasuredMode = Literal["hardware", "simulation", "emulator"]
 
+Transport = Literal["sdk", "hot"]
+HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP = 500, 2_000
+
 HERE = "here"
 # What a prediction needs besides the two transitions.
 WORKER_KEYS = (
@@ -83,11 +86,16 @@ class Platform:
     create_mib_ns: _NotNegative | None = None
     learned: Learned | None = None
     epc_mib: _Positive | None = None  # the memory that enclaves share
+    hot_ecall_ns: Nanoseconds = 200  # the prior is HotCalls' 620 cycles
+    hot_ocall_ns: Nanoseconds = 200
+    transport: Transport = "sdk"  # by which workers are reached; a plan or a flag sets it
 
     def transition_ns(self, kind: Kind) -> float:
         return self.ecall_ns if kind == "ecall" else self.ocall_ns
 
     def switchless_ns(self, kind: Kind) -> float:
+        if self.transport == "hot":
+            return self.hot_ecall_ns if kind == "ecall" else self.hot_ocall_ns
         return self.switchless_ecall_ns if kind == "ecall" else self.switchless_ocall_ns
 
     def wake_ns(self, kind: Kind) -> float:
@@ -95,7 +103,7 @@ class Platform:
 
     def threshold(self, kind: Kind, gap_ns: float) -> float:
         """The efficiency above which a call with this median gap may be switchless."""
-        if self.learned and self.learned.is_used:
+        if self.learned and self.learned.is_used and self.transport == "sdk":
             return self.learned.threshold(kind, gap_ns)
         return FIXED_THRESHOLD
 
@@ -148,6 +156,8 @@ _COMMENTS = {
     "ocall_ns": "",
     "switchless_ecall_ns": "the same, served by a worker that is awake",
     "switchless_ocall_ns": "",
+    "hot_ecall_ns": "the same, on the hot channel",
+    "hot_ocall_ns": "",
     "ecall_wake_ns": "until a sleeping worker takes a call",
     "ocall_wake_ns": "",
     "pause_ns": "one retry of a spinning thread",

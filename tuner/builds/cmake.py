@@ -8,7 +8,7 @@ from sgxtune.tuner.builds import toolchain
 from sgxtune.tuner.builds.cmakelists import Call, read_calls
 from sgxtune.tuner.builds.edits import Unpatchable, Wiring, read_text, relative
 from sgxtune.tuner.builds.model import BuildRequest
-from sgxtune.tuner.builds.source import WRAP_FLAGS
+from sgxtune.tuner.builds.source import HOT_FLAGS, WRAP_FLAGS
 from sgxtune.tuner.builds.toolchain import ENCLAVE, HOST, Side, names_library
 
 # The functions of the FindSGX.cmake that many projects copy.
@@ -59,6 +59,9 @@ def wire_cmake(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
         _wire_generator(request, generator, wiring)
         if request.script:
             _wire_script(request.script, generator, everything, wiring)
+    for host in _links(HOST, entry, others, targets) if request.is_hot else ():
+        scope = "PUBLIC" if "STATIC" in host.definition.words else "PRIVATE"
+        _add(host, wiring, f"target_link_options({{}} {scope} {' '.join(HOT_FLAGS)})")
     if not request.workers:
         return
     for enclave in enclaves:

@@ -10,9 +10,9 @@ import re
 
 from sgxtune.tuner.builds import toolchain
 from sgxtune.tuner.builds.edits import Place, Unpatchable, Wiring, join, read_text, relative
-from sgxtune.tuner.builds.makefile import Command, Makefile, read_makefiles
+from sgxtune.tuner.builds.makefile import Argument, Command, Makefile, read_makefiles
 from sgxtune.tuner.builds.model import BuildRequest
-from sgxtune.tuner.builds.source import WRAP_FLAGS
+from sgxtune.tuner.builds.source import HOT_FLAGS, WRAP_FLAGS
 from sgxtune.tuner.builds.toolchain import ENCLAVE, HOST, Side, names_library
 
 NEXT_LINE = " \\\n\t\t"
@@ -44,6 +44,8 @@ def wire_make(request: BuildRequest, names: list[str], wiring: Wiring) -> None:
     for generator in generators:
         toolchain.refuse_prefix(generator.words)
         _wire_generator(request, generator, wiring)
+    for link in _links(HOST, entry, commands, runs) if request.is_hot else ():
+        wiring.insert(_first_library(HOST, link).place, f"{' '.join(HOT_FLAGS)} ")
     if not request.workers:
         return
     for link in enclaves:
@@ -163,9 +165,21 @@ def _link(side: Side, link: Command, flags: list[str], wiring: Wiring) -> None:
     ]
     if whole and not any(link.branch[: len(word.branch)] == word.branch for word in whole):
         raise Unpatchable(f"lib{side.library} is linked only under a condition")
+    first = _first_library(side, link)
+    if not whole:
+        is_inside = states[[argument for argument, _ in words].index(first) - 1]
+        flags = [*flags, f"-l{side.library}" if is_inside else side.whole_archive]
+    if flags:
+        edge = NEXT_LINE if len(flags) > 1 else " "
+        wiring.insert(first.place, NEXT_LINE.join(flags) + edge)
+
+
+def _first_library(side: Side, link: Command) -> Argument:
+    """The first that names the runtime or the switchless library. Flags can go ahead of it."""
     first = next(
         argument
-        for argument, word in words
+        for argument in link.arguments
+        for word in argument.words
         if names_library(word.text, side.runtime) or names_library(word.text, side.library)
     )
     if first is link.arguments[0] or any(_COMPILER.fullmatch(word.text) for word in first.words):
@@ -174,12 +188,7 @@ def _link(side: Side, link: Command, flags: list[str], wiring: Wiring) -> None:
         map(_COMPILER.fullmatch, link.words)
     ):
         raise Unpatchable(f"the {side.name} is linked by ld itself, not through a compiler")
-    if not whole:
-        is_inside = states[[argument for argument, _ in words].index(first) - 1]
-        flags = [*flags, f"-l{side.library}" if is_inside else side.whole_archive]
-    if flags:
-        edge = NEXT_LINE if len(flags) > 1 else " "
-        wiring.insert(first.place, NEXT_LINE.join(flags) + edge)
+    return first
 
 
 def _depend(command: Command, files: list[str], wiring: Wiring) -> None:

@@ -19,6 +19,7 @@ class WorkerSettings:
     retries_before_fallback: int | None = None
     retries_before_sleep: int | None = None
     affinity: Affinity = "none"
+    adaptive: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class BuildRequest:
     enclave: str | None = None  # the signed file's name
     build_files: tuple[str, ...] = ()  # empty: find them
     script: str | None = None  # through which edger8r is to be run
+    is_hot: bool = False
 
 
 @dataclass(frozen=True)

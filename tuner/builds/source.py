@@ -9,6 +9,7 @@ import jinja2
 from sgxtune.tuner.builds.model import WorkerSettings
 
 SOURCE = "sgxtune_switchless.c"
+HOT_FLAGS = ("-pthread", "-Wl,--wrap=sgx_destroy_enclave")
 WRAP_FLAGS = (
     "-Wl,--wrap=sgx_create_enclave,--wrap=sgx_create_enclave_ex,--wrap=sgx_destroy_enclave",
     "-Wl,--wrap=sgx_create_enclave_from_buffer_ex,--wrap=sgx_create_encrypted_enclave",
@@ -25,7 +26,8 @@ def render_source(workers: WorkerSettings, enclaves: Sequence[str] = ()) -> byte
     template = resources.files("sgxtune.tuner.builds") / "templates/switchless.c.j2"
     # The interposer's own, so that `tune` measures what is then built.
     pinning = (resources.files("sgxtune.interposer") / "pinning.h").read_text("utf-8")
-    values = {"workers": workers, "enclaves": enclaves, "pinning": pinning}
+    routing = (resources.files("sgxtune.interposer") / "routing.h").read_text("utf-8")
+    values = {"workers": workers, "enclaves": enclaves, "pinning": pinning, "routing": routing}
     return environment.from_string(template.read_text("utf-8")).render(values).encode()
 
 

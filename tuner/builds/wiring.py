@@ -10,7 +10,7 @@ from sgxtune.tuner.builds.edits import Unpatchable, Wiring, join, read_text
 from sgxtune.tuner.builds.make import wire_make
 from sgxtune.tuner.builds.makefile import makefile_in
 from sgxtune.tuner.builds.model import BuildPatch, BuildRequest
-from sgxtune.tuner.builds.source import SOURCE, WRAP_FLAGS, render_source
+from sgxtune.tuner.builds.source import HOT_FLAGS, SOURCE, WRAP_FLAGS, render_source
 from sgxtune.tuner.builds.toolchain import ENCLAVE, HOST
 
 OTHER_BUILDS = {
@@ -85,6 +85,8 @@ def _planned_enclaves(request: BuildRequest, wiring: Wiring) -> list[str]:
 
 def _manual_steps(request: BuildRequest, wiring: Wiring) -> list[str]:
     steps = [f"Run edger8r as: sh {request.script} sgx_edger8r ARGUMENTS"] if request.script else []
+    if request.is_hot:
+        steps.append(f"Link the host with: {' '.join(HOT_FLAGS)}")
     if not request.workers:
         return steps
     steps += [

@@ -100,7 +100,7 @@ class Builder:
 
     def quickest(self, setting: Switchless, ecalls: Sequence[str], most_workers: int) -> Variant:
         """Only OCALLs need a build: ECALLs are routed, and workers replaced, at load time."""
-        if setting in self._states or not setting.calls:
+        if setting in self._states or not setting.calls or setting.is_hot or setting.adaptive:
             return self.exact(setting)
         built = next((each for each in self._states if self._can_play(each, setting)), None)
         if not built:
@@ -129,7 +129,7 @@ class Builder:
             set(setting.calls) <= set(built.calls)
             and not ocalls & set(built.calls) - set(setting.calls)
             and (setting.trusted_workers or 0) <= (built.trusted_workers or 0)  # each has a TCS
-            and built.affinity == "none"
+            and (built.affinity, built.transport, built.adaptive) == ("none", "sdk", False)
         )
 
     def _write_plan(self, setting: Switchless, bundles: tuple[Bundle, ...] = ()) -> PlanFile:

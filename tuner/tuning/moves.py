@@ -16,6 +16,8 @@ class Space:
     kept: frozenset[Kind]  # of the calls under `never` that are switchless, and so need workers
     most_workers: int
     never: tuple[str, ...] = ()
+    allows_hot: bool = False
+    adaptive: bool = False  # the user's choice: one steady run cannot judge it
 
     def of_kind(self, kind: Kind) -> list[str]:
         return [name for name, each in self.calls.items() if each == kind]
@@ -26,12 +28,15 @@ class Space:
         if not names:
             return Switchless(never=self.never)
         kinds = {self.calls[name] for name in names} | self.kept
+        # On the hot channel, the waiting caller of an ECALL makes its OCALLs.
+        least = int(setting.transport == "sdk" or "ecall" not in kinds)
         return replace(
             setting,
             calls=names,
             never=self.never,
+            adaptive=self.adaptive,
             trusted_workers=(setting.trusted_workers or 1) if "ecall" in kinds else 0,
-            untrusted_workers=(setting.untrusted_workers or 1) if "ocall" in kinds else 0,
+            untrusted_workers=(setting.untrusted_workers or least) if "ocall" in kinds else 0,
         )
 
     def starts(self, *known: Switchless) -> Iterator[Switchless]:
@@ -40,6 +45,8 @@ class Space:
             if setting.calls:
                 yield self.with_calls(setting, setting.calls)
         pools = [self.of_kind(kind) for kind in dict.fromkeys(self.calls.values())]
+        if self.allows_hot:
+            yield self.with_calls(Switchless(transport="hot"), self.calls)
         for calls in (*pools, self.calls, ()):
             yield self.with_calls(Switchless(), calls)
 
@@ -47,6 +54,9 @@ class Space:
         """One change each, those that tend to gain most first."""
         if setting.calls:
             yield from self._other_workers(setting)
+        if setting.calls and self.allows_hot:
+            other = Switchless(transport="sdk" if setting.is_hot else "hot")
+            yield self.with_calls(other, setting.calls)
         for name in self.calls:
             if name not in setting.calls:
                 yield self.with_calls(setting, (*setting.calls, name))
@@ -69,6 +79,8 @@ class Space:
             yield replace(setting, affinity="grouping")
 
     def _other_workers(self, setting: Switchless) -> Iterator[Switchless]:
+        if setting.untrusted_workers == 0 and {*setting.calls} & {*self.of_kind("ocall")}:
+            yield replace(setting, untrusted_workers=1)
         for step in (1, -1):
             if (count := setting.trusted_workers) and 1 <= count + step <= self.most_workers:
                 yield replace(setting, trusted_workers=count + step)

@@ -51,7 +51,10 @@ def tune(
 
     conclusion: Conclusion
     # Under `never`, the application's own switchless calls stay as they are.
-    setting = Switchless(never=space.never + bench.own_calls)
+    asked = job.plan.switchless
+    setting = Switchless(
+        never=space.never + bench.own_calls, transport=asked.transport, adaptive=asked.adaptive
+    )
     if found and goal.accepts(found):
         conclusion, setting = "accepted", found.setting
     elif found:
@@ -112,6 +115,7 @@ def predict(bench: ProjectBench, here: Platform) -> Forecast:
         here,
         ecall_ns=max(here.ecall_ns, padded.ecall_ns),
         ocall_ns=max(here.ocall_ns, padded.ocall_ns),
+        transport=bench.job.plan.switchless.transport,
     )
     planner = Planner(bench.builder.own_plan(), [trace], None)
     analysis = analyze([trace], platform, excluded=planner.excluded)
@@ -129,6 +133,13 @@ def predict(bench: ProjectBench, here: Platform) -> Forecast:
     }
     never, declared = bench.job.plan.switchless.never, bench.builder.interface.calls
     kept = frozenset(call.kind for call in declared if call.switchless and call.name in never)
-    space = Space(calls, kept, max(1, min(analysis.callers, analysis.cores)), never)
+    space = Space(
+        calls,
+        kept,
+        max(1, min(analysis.callers, analysis.cores)),
+        never,
+        platform.transport == "hot",
+        bench.job.plan.switchless.adaptive,
+    )
     bench.expect(space.of_kind("ecall"), space.most_workers)
     return Forecast(analysis, planner.plan(analysis), space)

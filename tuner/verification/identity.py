@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sgxtune.edl.model import Interface
-from sgxtune.edl.safety import SWITCHLESS_ECALLS
+from sgxtune.edl.safety import is_runtime_call
 from sgxtune.errors import SgxtuneError
 from sgxtune.profiler.manifest import Image, Manifest
 from sgxtune.profiler.naming import disagreement, with_names
@@ -45,4 +45,6 @@ def _likeness(interface: Interface, image: Image) -> tuple[int, ...]:
 
 
 def _ecall_names(image: Image) -> set[str]:
-    return {each.name for each in image.ecalls or () if each.name} - SWITCHLESS_ECALLS
+    return {
+        each.name for each in image.ecalls or () if each.name and not is_runtime_call(each.name)
+    }

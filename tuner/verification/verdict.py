@@ -1,19 +1,20 @@
 """Records the command, and picks the root cause from what the checks find."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sgxtune.analyzer.summary import summarise
 from sgxtune.edl.model import Interface
 from sgxtune.edl.reader import read_interface
 from sgxtune.errors import SgxtuneError, did_you_mean
-from sgxtune.profiler.experiment import UNCHANGED, Experiment
+from sgxtune.profiler.experiment import ADAPTIVE_VARIABLE, UNCHANGED, Experiment
 from sgxtune.profiler.launch import Target
 from sgxtune.profiler.manifest import write_manifest
 from sgxtune.profiler.record import record
 from sgxtune.profiler.trace import Trace
 from sgxtune.tuner.plan import PlanFile
-from sgxtune.tuner.verification import build_checks, run_checks, statuses, worker_checks
+from sgxtune.tuner.verification import build_checks, hot_checks, run_checks, statuses, worker_checks
 from sgxtune.tuner.verification.evidence import Evidence
 from sgxtune.tuner.verification.findings import Finding, Verification
 from sgxtune.tuner.verification.identity import named_where_possible
@@ -30,6 +31,15 @@ _CHECKS: Sequence[Check] = (
     statuses.new_statuses,
     run_checks.bad_ending,
     build_checks.ocalls_never_offered,
+    worker_checks.low_shares,
+)
+_HOT_CHECKS: Sequence[Check] = (
+    hot_checks.not_applied,
+    worker_checks.failed_creation,
+    run_checks.nothing_to_judge,
+    hot_checks.no_channel,
+    statuses.new_statuses,
+    run_checks.bad_ending,
     worker_checks.low_shares,
 )
 _WARNINGS: Sequence[Check] = (
@@ -53,6 +63,8 @@ def verify(
     """Leaves the trace in `folder`. Bad input is refused before the command runs."""
     interface = planned_interface(file)
     before = summarise([Trace(baseline)]) if baseline else None
+    # Adaptive routing would hide a worker that cannot be reached.
+    target = replace(target, env={**target.env, ADAPTIVE_VARIABLE: "0"})
     manifest, outcome = record(target, folder, force=force, experiment=experiment, say=say)
     write_manifest(folder, named_where_possible(file, interface, manifest))
     killed_after_s = target.timeout_s if outcome.timed_out else None
@@ -74,7 +86,7 @@ def planned_interface(file: PlanFile) -> Interface:
 
 
 def judge(run: Evidence) -> Verification:
-    checks, warnings = _CHECKS, _WARNINGS
+    checks, warnings = _HOT_CHECKS if run.file.plan.switchless.is_hot else _CHECKS, _WARNINGS
     if not run.planned:
         checks = (statuses.new_statuses, run_checks.bad_ending)
         warnings = (*warnings, run_checks.empty_trace)

@@ -70,7 +70,7 @@ def low_shares(run: Evidence) -> Iterator[Finding]:
     if not low:
         return
     if any(run.count(call, Route.UNKNOWN) for call in low) and not all(
-        each.workers for each in run.called_enclaves
+        each.workers or each.hot_workers for each in run.called_enclaves
     ):
         yield Finding(
             "unobservable",
@@ -103,7 +103,7 @@ def low_shares(run: Evidence) -> Iterator[Finding]:
 
 
 def _worker_count(enclave: Enclave) -> int:
-    workers = enclave.workers
+    workers = enclave.hot_workers or enclave.workers
     return workers.trusted_workers + workers.untrusted_workers if workers else 0
 
 

@@ -8,5 +8,6 @@
 
 int sgx_is_within_enclave(const void *start, size_t size);
 int sgx_is_outside_enclave(const void *start, size_t size);
+int sgx_is_enclave_crashed(void);
 
 #endif

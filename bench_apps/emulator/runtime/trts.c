@@ -75,3 +75,9 @@ int sgx_is_outside_enclave(const void *start, size_t size)
     return size - 1 <= UINTPTR_MAX - (uintptr_t)start &&
            emu_header.host->bytes_inside(start, size) == 0;
 }
+
+/* Here a crash ends the process. */
+int sgx_is_enclave_crashed(void)
+{
+    return 0;
+}

@@ -1,5 +1,6 @@
 """`sgxtune analyze`: a verdict per call, and a plan."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from sgxtune.cli.options import (
     edl_search_options,
     platform_option,
     say,
+    transport_option,
 )
 from sgxtune.cli.selection import load_traces, selection_options, target_for
 from sgxtune.edl.search import SearchPath
@@ -19,6 +21,7 @@ from sgxtune.errors import SgxtuneError
 from sgxtune.text import counted
 
 if TYPE_CHECKING:
+    from sgxtune.platforms import Transport
     from sgxtune.profiler.selection import Selection
 
 markdown_option = click.option(
@@ -40,6 +43,7 @@ def check_outputs(*paths: Path | None, force: bool) -> None:
 @click.argument("folders", metavar="TRACE...", type=PATH, nargs=-1, required=True)
 @platform_option
 @cores_option
+@transport_option
 @click.option(
     "--unit", metavar="CALL", help="The call that marks a unit of work. Default: inferred."
 )
@@ -55,6 +59,7 @@ def command(
     folders: tuple[Path, ...],
     platform: str | None,
     cores: int | None,
+    transport: "Transport | None",
     unit: str | None,
     as_json: bool,
     output: Path | None,
@@ -83,6 +88,7 @@ def command(
     target, cores = target_for(traces, platform, cores)
     fullest_first = sorted(traces, key=lambda trace: bool(trace.manifest.why_empty))
     planner = Planner(output, fullest_first, traces[0].selection.enclave) if output else None
+    target = replace(target, transport=transport or (planner or target).transport)
     analysis = analyze(
         traces,
         target,

@@ -33,6 +33,7 @@ def command(output: Path, learn: bool, emulate: str | None, force: bool) -> None
     from sgxtune.profiler.experiment import UNCHANGED
     from sgxtune.profiler.machine import this_machine
     from sgxtune.tuner.calibration.here import remember
+    from sgxtune.tuner.calibration.hot import with_hot_channel
     from sgxtune.tuner.calibration.measure import measure
     from sgxtune.tuner.calibration.runtime import find_runtime, workshop
 
@@ -49,7 +50,7 @@ def command(output: Path, learn: bool, emulate: str | None, force: bool) -> None
     runtime, experiment = find_runtime(), UNCHANGED
     say(f"sgxtune: measuring this machine ({runtime.mode})")
     with workshop(runtime) as shop:
-        native = platform = measure(shop, say)
+        native = platform = with_hot_channel(shop, measure(shop, say))
         remember(native, runtime, this_machine())
         if emulate:
             target = find_platform(emulate, lambda: replace(native, name="here"))
@@ -103,6 +104,7 @@ def _print(platform: "Platform") -> None:
         "Source": printable(platform.source),
         "Ordinary": both(platform.ecall_ns, platform.ocall_ns),
         "Switchless": both(platform.switchless_ecall_ns, platform.switchless_ocall_ns),
+        "Hot channel": both(platform.hot_ecall_ns, platform.hot_ocall_ns),
         "Wake-up": both(platform.ecall_wake_ns, platform.ocall_wake_ns),
         "Pause": duration(platform.pause_ns),
         "Copying": f"{figure(platform.copy_byte_ns)} ns per byte",

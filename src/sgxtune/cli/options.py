@@ -87,6 +87,11 @@ cores_option = click.option(
     metavar="N",
     help="Cores in production. Default: the named or emulated platform's, else the run's.",
 )
+transport_option = click.option(
+    "--transport",
+    type=click.Choice(["sdk", "hot"]),
+    help="hot: allow the hot channel, which adds code to the enclave. Default: as the plan says.",
+)
 emulate_option = click.option(
     "--emulate",
     metavar="PLATFORM",

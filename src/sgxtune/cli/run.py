@@ -1,6 +1,8 @@
-"""`sgxtune run`: run a command at another machine's transition costs, without tracing."""
+"""`sgxtune run`: run a command untraced, at other transition costs or with adaptive routing."""
 
+import os
 import sys
+from dataclasses import replace
 
 import click
 
@@ -12,14 +14,20 @@ from sgxtune.cli.options import WRAPS_COMMAND, emulate_option, experiment_for, s
     context_settings=WRAPS_COMMAND,
     epilog="Example: sgxtune run --emulate xeon-e-2186g -- ./app",
 )
+@click.option("--adaptive", is_flag=True, help="Use workers only while the load pays for them.")
 @emulate_option
 @click.argument("words", metavar="-- CMD...", nargs=-1, required=True)
-def command(emulate: str | None, words: tuple[str, ...]) -> None:
-    """Run a command without tracing it, as slowly as on another machine.
+def command(adaptive: bool, emulate: str | None, words: tuple[str, ...]) -> None:
+    """Run a command without tracing it, as on another machine or with adaptive routing.
 
     The command keeps its stdin, stdout and stderr, and its exit status is passed on.
     """
+    from sgxtune.profiler.experiment import ADAPTIVE_VARIABLE
     from sgxtune.profiler.launch import Target
     from sgxtune.profiler.untraced import run_untraced
 
-    sys.exit(run_untraced(Target(words), experiment_for(emulate), say).exit_status)
+    target = (
+        Target(words, env={**os.environ, ADAPTIVE_VARIABLE: "1"}) if adaptive else Target(words)
+    )
+    experiment = replace(experiment_for(emulate), adaptive=adaptive)
+    sys.exit(run_untraced(target, experiment, say).exit_status)

@@ -3,7 +3,9 @@
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,9 +17,13 @@ from sgxtune.cli.options import (
     emulate_option,
     experiment_for,
     say,
+    transport_option,
 )
 from sgxtune.edl.search import SearchPath
 from sgxtune.text import counted
+
+if TYPE_CHECKING:
+    from sgxtune.platforms import Transport
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -35,6 +41,7 @@ INTERRUPTED = 128 + signal.SIGINT
 )
 @edl_search_options
 @emulate_option
+@transport_option
 @click.option(
     "--budget",
     type=amount("s"),
@@ -73,6 +80,7 @@ def command(
     output: Path,
     search: SearchPath,
     emulate: str | None,
+    transport: "Transport | None",
     budget: float,
     min_gain: float,
     cpu_budget: float | None,
@@ -103,6 +111,8 @@ def command(
         raise click.UsageError("--maximize and --minimize exclude each other.")
     objective = Objective(maximize or minimize, bool(maximize))
     plan = plan_to_start_from(output, edl, search)
+    if transport:
+        plan = replace(plan, switchless=replace(plan.switchless, transport=transport))
     cpu_ratio = None if cpu_budget is None else 1 + cpu_budget / 100
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the scratch copy goes too
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -15,7 +15,13 @@ SYNCHRONISATION_OCALLS = frozenset(
     }
 )
 SWITCHLESS_ECALLS = frozenset({"sl_init_switchless", "sl_run_switchless_tworker"})
+HOT_INFIX = "_sgxtune_hot_"  # after the EDL's name, so that one host can have several
 BUNDLE_PREFIXES = ("ecall_bundle_", "ocall_bundle_")  # of the calls that `apply` generates
+
+
+def is_runtime_call(name: str) -> bool:
+    """Whether it runs the workers, the SDK's or the hot channel's."""
+    return name in SWITCHLESS_ECALLS or HOT_INFIX in name
 
 
 def why_unsafe(call: Call) -> str | None:
@@ -26,6 +32,6 @@ def why_unsafe(call: Call) -> str | None:
         return "it has an allow list, and its nested ECALLs would be root calls on a worker thread"
     if call.name in SYNCHRONISATION_OCALLS:
         return "the SDK synchronises threads with it, and a blocked worker can deadlock the enclave"
-    if call.name in SWITCHLESS_ECALLS:
-        return "the SDK starts the switchless workers with it"
+    if is_runtime_call(call.name):
+        return "the switchless workers are run with it"
     return None

@@ -1,0 +1,32 @@
+"""Times the hot channel, by patching `micro` as `apply` would."""
+
+import re
+import statistics
+from dataclasses import replace
+
+from sgxtune.bench_apps.projects import copy_app
+from sgxtune.platforms import Platform, rounded
+from sgxtune.tuner.calibration.runtime import Workshop
+from sgxtune.tuner.patch import carry_out, prepare
+from sgxtune.tuner.plan import Plan, Switchless, read_plan, write_plan
+
+_ROUNDS, _CALLS, _TIMEOUT_S = 7, 200_000, 60
+
+
+def with_hot_channel(shop: Workshop, platform: Platform) -> Platform:
+    """`micro`'s calls carry a few arguments, so these are a little above an empty call's."""
+    if platform.cores == 1:
+        return replace(platform, source=f"{platform.source}; priors for the hot channel")
+    project = copy_app("micro", shop.folder / "hot")
+    setting = Switchless(("ecall_work", "ocall_work"), untrusted_workers=1, transport="hot")
+    write_plan(project / "plan.toml", Plan("Enclave/Enclave.edl", switchless=setting))
+    carry_out(project, prepare(read_plan(project / "plan.toml")))
+    shop.make(project)
+
+    def call_ns(kind: str) -> float:
+        command = ("./app", "--call", kind, "--count", str(_CALLS))
+        outputs = [shop.output(project, *command, timeout_s=_TIMEOUT_S) for _ in range(_ROUNDS)]
+        times = re.findall(r"^ns_per_call (\S+)", "".join(outputs), re.MULTILINE)
+        return rounded(statistics.median(map(float, times)))
+
+    return replace(platform, hot_ecall_ns=call_ns("ecall"), hot_ocall_ns=call_ns("ocall"))

@@ -1,0 +1,1 @@
+"""The hot channel: generated code by which resident workers make calls, with no transition."""
