@@ -44,7 +44,7 @@ def bundles_conclusion(analysis: Analysis) -> str:
 def print_bundles(out: Console, analysis: Analysis) -> None:
     if not analysis.bundles:
         return
-    shown = _shown(analysis.bundles)
+    shown = shown_bundles(analysis.bundles)
     out.print("\nBundle candidates, with predicted savings", style="bold")
     rows = (
         (
@@ -64,7 +64,7 @@ def print_bundles(out: Console, analysis: Analysis) -> None:
         out.print("To find calls to cache, record with --args.")
 
 
-def _shown(bundles: tuple[BundleFinding, ...]) -> list[BundleFinding]:
+def shown_bundles(bundles: tuple[BundleFinding, ...]) -> list[BundleFinding]:
     """The best, and the best of the easy ones, which long sequences would crowd out."""
     pairs = [each for each in bundles if each.kind == "merge" and len(each.calls) == 2]
     caches = [each for each in bundles if each.memo]

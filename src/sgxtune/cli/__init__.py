@@ -12,7 +12,7 @@ from sgxtune.cli.options import say
 from sgxtune.errors import SgxtuneError
 
 COMMANDS = (
-    *("demo", "doctor", "record", "attach", "top", "run", "analyze", "export", "diff"),
+    *("demo", "doctor", "record", "attach", "top", "run", "analyze", "report", "export", "diff"),
     *("calibrate", "tune", "apply", "verify", "edl"),
 )
 BAD_INPUT = 2

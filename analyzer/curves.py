@@ -1,0 +1,123 @@
+"""How the predicted saving of one choice moves with the transition cost and the worker count."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sgxtune.analyzer.efficiency import Costs
+from sgxtune.analyzer.findings import Analysis
+from sgxtune.analyzer.replay import Choice, pool_of, replay
+from sgxtune.analyzer.sample import sample
+from sgxtune.analyzer.summary import Summary
+from sgxtune.edl.model import Kind
+
+# Of the platform's cost. Microcode updates have more than doubled it before.
+_SCALES = (0.02, 0.125, 0.25, 0.5, 1, 1.5, 2, 3)
+_MOST_POOLS, _MORE_WORKERS = 4, 3
+
+
+@dataclass(frozen=True)
+class CostPoint:
+    ecall_ns: float  # an OCALL's cost moves in proportion
+    saved_ns: float
+
+
+@dataclass(frozen=True)
+class WorkerPoint:
+    workers: int
+    saved_ns: float
+    cpu_ns: float  # of all workers
+    has_cores: bool  # one for each worker and each busy thread
+
+
+@dataclass(frozen=True)
+class WorkerCurve:
+    """One pool varies, and the others stay as chosen."""
+
+    enclave: str
+    kind: Kind
+    chosen: int
+    points: tuple[WorkerPoint, ...]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Savings are against ordinary calls."""
+
+    calls: tuple[str, ...]
+    recommended: bool  # else these are the calls that came closest, with a worker for each pool
+    by_cost: tuple[CostPoint, ...]
+    break_even_ns: float | None  # None: it gains at every cost in `by_cost`, or not at the last
+    by_workers: tuple[WorkerCurve, ...]
+
+
+def curves(summary: Summary, analysis: Analysis) -> Curves | None:
+    """None where no call is safe and frequent enough to be tried."""
+    choice, recommended = _choice(summary, analysis)
+    if not choice.calls:
+        return None
+    platform, cores = analysis.platform, analysis.cores
+    # Sampled once: what the recording machine's transitions cost does not vary with the platform's.
+    windows = sample(summary, Costs(summary, platform))
+
+    def at_cost(scale: float) -> CostPoint:
+        costs = replace(
+            platform, ecall_ns=platform.ecall_ns * scale, ocall_ns=platform.ocall_ns * scale
+        )
+        before, after = (replay(windows, each, costs, cores).wall_ns for each in (Choice(), choice))
+        return CostPoint(costs.ecall_ns, before - after)
+
+    ordinary_ns = replay(windows, Choice(), platform, cores).wall_ns
+
+    def with_workers(pool: tuple[str, Kind], count: int) -> WorkerPoint:
+        calls = frozenset(call for call in choice.calls if count or pool_of(call) != pool)
+        workers = {name: n for name, n in {**choice.workers, pool: count}.items() if n}
+        result = replay(windows, replace(choice, calls=calls, workers=workers), platform, cores)
+        fits = not workers or analysis.callers + sum(workers.values()) <= cores
+        return WorkerPoint(
+            count, ordinary_ns - result.wall_ns, sum(result.worker_ns.values()), fits
+        )
+
+    by_cost = tuple(map(at_cost, _SCALES))
+    return Curves(
+        calls=tuple(sorted(call.name for call in choice.calls)),
+        recommended=recommended,
+        by_cost=by_cost,
+        break_even_ns=_break_even_ns(by_cost),
+        by_workers=tuple(
+            WorkerCurve(*pool, count, tuple(with_workers(pool, n) for n in _counts(count)))
+            for pool, count in sorted(choice.workers.items())[:_MOST_POOLS]
+        ),
+    )
+
+
+def _counts(chosen: int) -> list[int]:
+    return sorted({0, 1, chosen // 2, *range(chosen - 1, chosen + _MORE_WORKERS + 1)})
+
+
+def _choice(summary: Summary, analysis: Analysis) -> tuple[Choice, bool]:
+    calls = {call.identity: call for call in summary.calls}
+    if chosen := [each for each in analysis.calls if each.verdict == "switchless"]:
+        workers: dict[tuple[str, Kind], int] = {}
+        for each in analysis.enclaves:
+            workers[each.name, "ecall"] = each.trusted_workers
+            workers[each.name, "ocall"] = each.untrusted_workers
+        return Choice(
+            frozenset(calls[each.enclave, each.kind, each.name] for each in chosen),
+            {pool: count for pool, count in workers.items() if count},
+            analysis.enclaves[0].retries_before_fallback,
+            analysis.enclaves[0].retries_before_sleep,
+        ), True
+    tried = [calls[each.enclave, each.kind, each.name] for each in analysis.calls if each.replay]
+    return Choice(frozenset(tried), {pool_of(call): 1 for call in tried}), False
+
+
+def _break_even_ns(points: Sequence[CostPoint]) -> float | None:
+    """Above it every point gains. Between two points the saving is taken to be linear."""
+    for high, low in itertools.pairwise(reversed(points)):
+        if high.saved_ns <= 0:
+            return None
+        if low.saved_ns <= 0:
+            share = -low.saved_ns / (high.saved_ns - low.saved_ns)
+            return low.ecall_ns + share * (high.ecall_ns - low.ecall_ns)
+    return None

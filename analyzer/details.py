@@ -1,0 +1,67 @@
+"""What a report plots beside an analysis. Its size does not grow with the trace."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgxtune.analyzer.call_graph import Node, call_graph
+from sgxtune.analyzer.curves import Curves, curves
+from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.analyzer.histogram import Distribution
+from sgxtune.analyzer.rates import Rates, rates
+from sgxtune.analyzer.summary import Summary
+
+_MOST_LEADING, _MOST_NODES = 12, 24
+_BINS_PER_DECADE = 16
+# A row of the graph for every call of every bundle would crowd out the rest.
+_BUNDLES_FIRST = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Latencies:
+    edges_ns: NDArray[np.float64]  # evenly spaced on a logarithmic axis
+    counts: NDArray[np.float64]  # a row for each leading call
+
+
+@dataclass(frozen=True)
+class Details:
+    leading: tuple[CallFinding, ...]  # by saving, then by time in transitions
+    latencies: Latencies | None  # None if none of them returned
+    rates: Rates
+    graph: tuple[Node, ...]
+    curves: Curves | None
+
+
+def details(summary: Summary, analysis: Analysis) -> Details | None:
+    """None for a trace without calls."""
+    if not analysis.calls:
+        return None
+    by_name = {call.identity: call for call in summary.calls}
+    findings = {by_name[each.enclave, each.kind, each.name]: each for each in analysis.calls}
+    leading = list(findings)[:_MOST_LEADING]
+    bundled = [
+        by_name[bundle.enclave, bundle.call_kind, name]
+        for bundle in analysis.bundles[:_BUNDLES_FIRST]
+        for name in bundle.calls
+    ]
+    return Details(
+        analysis.calls[:_MOST_LEADING],
+        _latencies([call.durations for call in leading]),
+        rates(summary, leading),
+        call_graph(findings, [*leading, *bundled, *findings], _MOST_NODES),
+        curves(summary, analysis),
+    )
+
+
+def _latencies(distributions: list[Distribution]) -> Latencies | None:
+    logs = [np.log10(np.maximum(each.values_ns, 1)) for each in distributions]
+    if not len(every := np.concatenate(logs)):
+        return None
+    low, high = int(every.min()), int(every.max()) + 1
+    edges = np.linspace(low, high, (high - low) * _BINS_PER_DECADE + 1)
+    counts = [
+        np.histogram(values, edges, weights=each.counts)[0]
+        for values, each in zip(logs, distributions, strict=True)
+    ]
+    return Latencies(10**edges, np.array(counts, np.float64))

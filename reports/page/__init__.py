@@ -1,0 +1,143 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import partial
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from sgxtune import __version__, text
+from sgxtune.analyzer.comparison_findings import Comparison
+from sgxtune.analyzer.details import Details
+from sgxtune.analyzer.findings import Analysis
+from sgxtune.profiler.experiment import LEFT_OUT
+from sgxtune.profiler.trace import Trace
+from sgxtune.reports import analysis_labels, bundles_text, patch_text, tuning_text
+from sgxtune.reports.page import call_plots, gain_plots, overview, svg
+from sgxtune.reports.page.change_plots import comparison_plot
+from sgxtune.reports.page.graph_plot import graph_plot
+from sgxtune.reports.page.proposal import Proposal
+from sgxtune.tuner.tuning.findings import Tuning
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A trace from before a change, and how the report's own trace differs from it."""
+
+    trace: Trace
+    analysis: Analysis
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class Report:
+    traces: Sequence[Trace]
+    analysis: Analysis
+    details: Details | None
+    proposal: Proposal | None
+    tuning: Tuning | None = None
+    earlier: Earlier | None = None
+
+
+def report_html(report: Report) -> str:
+    analysis, details = report.analysis, report.details
+    folder = files(__name__) / "templates"
+    style, script = ((folder / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    with svg.style():
+        plots = _plots(report)
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            **vars(report),
+            style=Markup(style),
+            script=Markup(script),
+            script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+            plots=plots,
+            answers=overview.answers(analysis, details.curves if details else None, report.tuning),
+            steps=list(overview.steps(analysis)),
+            bundles=bundles_text.shown_bundles(analysis.bundles),
+            origin=analysis_labels.time_origin(analysis),
+            name=partial(analysis_labels.call_name, analysis),
+        )
+    )
+
+
+def _plots(report: Report) -> dict[str, Markup | None]:
+    analysis, details = report.analysis, report.details
+    plots: dict[str, Markup | None] = {}
+    if report.earlier:
+        plots["comparison"] = comparison_plot(report.earlier.analysis, analysis)
+    if not details:
+        return plots
+    plots["efficiency"] = call_plots.efficiency_plot(analysis, details)
+    if details.latencies:
+        plots["latency"] = call_plots.latency_plot(analysis, details.leading, details.latencies)
+    plots["rate"] = call_plots.rate_plot(analysis, details)
+    if details.curves:
+        plots["cost"] = gain_plots.cost_plot(analysis, details.curves)
+        plots["workers"] = gain_plots.worker_plot(analysis, details.curves)
+    bundles = bundles_text.shown_bundles(analysis.bundles)
+    return plots | {"graph": graph_plot(analysis, details.graph, bundles)}
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _visible(value: object) -> object:
+    """Escaping stops markup. This shows what would hide or reorder text, or not encode."""
+    if isinstance(value, Markup):
+        return value
+    return "\t".join(map(text.printable, str(value).split("\t")))
+
+
+def _lines(data: bytes | str) -> list[str]:
+    words = data.decode(errors="backslashreplace") if isinstance(data, bytes) else data
+    return words.replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def _date(unix_ns: int) -> str:
+    seconds = min(max(unix_ns / 1e9, 0), 2**33)
+    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%d %H:%M} UTC"
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        base64=_base64,
+        counted=text.counted,
+        date=_date,
+        duration=text.duration,
+        figure=text.figure,
+        lines=_lines,
+        number="{:,}".format,
+        percent=text.percent,
+        shell=shlex.join,
+        size=text.size_text,
+    )
+    environment.globals.update(
+        LEFT_OUT=LEFT_OUT,
+        MODES=overview.MODES,
+        VERSION=__version__,
+        bundles_text=bundles_text,
+        labels=analysis_labels,
+        patch_text=patch_text,
+        pool_name=gain_plots.pool_name,
+        tuning_origin=overview.tuning_origin,
+        tuning_text=tuning_text,
+    )
+    return environment

@@ -1,0 +1,118 @@
+"""The plots that have a row for each call. Rows, shapes and words carry them, not colour."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from sgxtune.analyzer.details import Details, Latencies
+from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.reports.analysis_labels import call_name, time_origin, time_text
+from sgxtune.reports.page.svg import ACCENT, INK, MUTED, PAPER, TINT, WARN, inline, label, new_axes
+from sgxtune.text import counted, duration, figure
+
+_FULL = 0.8  # of a row
+
+
+def rows_axes(names: Sequence[str], notes: Sequence[str], row_inches: float = 0.34) -> Axes:
+    """Names down the left, and a note on each down the right."""
+    axes = new_axes(0.7 + row_inches * len(names))
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    right = axes.secondary_yaxis("right")
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    right.set_ticks(range(len(names)), notes, color=MUTED)
+    for side, each in (("left", axes), ("right", right)):
+        each.tick_params(axis="y", length=0, pad=8)
+        each.spines[side].set_visible(False)
+    axes.grid(axis="x")
+    return axes
+
+
+def x_axis(axes: Axes, title: str, text: Callable[[float], str], *, log: bool) -> None:
+    if log:
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
+    axes.set_xlabel(title)
+
+
+def _profile(axes: Axes, row: int, edges: np.ndarray, heights: np.ndarray) -> None:
+    base = row + _FULL / 2
+    tops = base - _FULL * heights / (heights.max() or 1)
+    axes.stairs(tops, edges, baseline=base, fill=True, color=TINT)
+    axes.stairs(tops, edges, baseline=base, color=ACCENT, linewidth=0.8)
+
+
+def efficiency_plot(analysis: Analysis, details: Details) -> Markup | None:
+    timed = [call for call in analysis.calls if call.efficiency]
+    if not timed:
+        return None
+    rows: list[list[CallFinding]] = [[call] for call in timed[: len(details.leading)]]
+    names = [call_name(analysis, call) for (call,) in rows]
+    notes = [
+        f"{figure(call.efficiency)}, {'switchless' if call.rule == 'efficient' else call.rule}"
+        for (call,) in rows
+    ]
+    if rest := timed[len(rows) :]:
+        rows, names, notes = [*rows, rest], [*names, counted(len(rest), "other")], [*notes, ""]
+    axes = rows_axes(names, notes, 0.27)
+    for row, calls in enumerate(rows):
+        for threshold in {round(call.threshold, 3) or call.threshold for call in calls}:
+            axes.plot([threshold] * 2, [row - 0.5, row + 0.5], color=WARN, linewidth=1.4)
+        if len(calls) == 1:
+            ends = [calls[0].threshold, calls[0].efficiency or 0]
+            axes.plot(ends, [row] * 2, color=MUTED, linewidth=0.7, linestyle=":")
+        for verdict, edge, face in (("ordinary", MUTED, PAPER), ("switchless", ACCENT, ACCENT)):
+            # Marks that would fall on one another are drawn once.
+            values = sorted({float(f"{c.efficiency:.2g}") for c in calls if c.verdict == verdict})
+            axes.plot(values, [row] * len(values), "o", mec=edge, mfc=face, markersize=7)
+    first = timed[0].threshold
+    fixed = all(call.threshold == first for call in timed)
+    axes.annotate(
+        f"threshold {figure(first)}" if fixed else "learned threshold",
+        (first, -0.5),
+        (0, 4),
+        textcoords="offset points",
+        ha="center",
+        color=WARN,
+        annotation_clip=False,
+    )
+    x_axis(axes, "Efficiency (predicted)", figure, log=True)
+    values = [value for call in timed for value in (call.efficiency or 0, call.threshold)]
+    axes.set_xlim(min(values) / 3, max(values) * 3)
+    return inline(axes, "efficiency", "Each call's efficiency against the threshold")
+
+
+def latency_plot(analysis: Analysis, calls: Sequence[CallFinding], found: Latencies) -> Markup:
+    notes = [f"p50 {time_text(c, c.p50_ns)}, p99 {time_text(c, c.p99_ns)}" for c in calls]
+    axes = rows_axes([call_name(analysis, call) for call in calls], notes)
+    for row, (call, counts) in enumerate(zip(calls, found.counts, strict=True)):
+        _profile(axes, row, found.edges_ns, counts)
+        for time_ns, marker, face in ((call.p50_ns, "o", INK), (call.p99_ns, "D", PAPER)):
+            if time_ns:
+                axes.plot(time_ns, row + _FULL / 2, marker, mec=INK, mfc=face, markersize=4)
+    x_axis(axes, f"Duration ({time_origin(analysis)})", duration, log=True)
+    axes.set_xlim(found.edges_ns[0], found.edges_ns[-1])
+    return inline(axes, "latency", "The distribution of each call's duration")
+
+
+def rate_plot(analysis: Analysis, details: Details) -> Markup:
+    rates = details.rates
+    series = [rates.total_per_s, *rates.per_s]
+    names = ["All calls", *(call_name(analysis, call) for call in details.leading)]
+    axes = rows_axes(names, [f"peak {figure(each.max())}/s" for each in series])
+    axes.get_yticklabels()[0].set_fontweight("bold")
+    for row, each in enumerate(series):
+        _profile(axes, row, rates.edges_ns, each)
+    for join_ns in rates.joins_ns:
+        axes.axvline(join_ns, color=INK, linestyle="--", linewidth=0.8)
+    what = "Time, with the traces end to end" if rates.joins_ns else "Time in the trace"
+    # Three digits would not tell apart the ticks of a short stretch late in a run.
+    size, unit = (1e9, "s") if rates.edges_ns[-1] >= 1e9 else (1e6, "ms")
+    x_axis(
+        axes, f"{what} ({time_origin(analysis)})", lambda ns: f"{ns / size:.9g} {unit}", log=False
+    )
+    axes.set_xlim(rates.edges_ns[0], rates.edges_ns[-1])
+    return inline(axes, "rate", "Calls a second over time")

@@ -1,0 +1,172 @@
+"""The first screen's four answers, and the caveats behind the last."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sgxtune.analyzer.curves import Curves
+from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.reports.analysis_labels import time_origin
+from sgxtune.text import counted, duration, percent
+from sgxtune.tuner.tuning.findings import Tuning
+
+MODES = {
+    "hardware": "on SGX hardware",
+    "simulation": "in Intel's simulation mode",
+    "emulator": "on sgxtune's emulator",
+    "unknown": "on an unknown runtime",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    figure: str
+    origin: str | None
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    call: CallFinding
+
+
+def tuning_origin(tuning: Tuning) -> str:
+    return "emulated" if tuning.emulated else "measured"
+
+
+def steps(analysis: Analysis) -> Iterator[Step]:
+    for call in analysis.calls:
+        is_served = call.routes["worker"] or call.routes["fallback"]
+        if call.verdict == "switchless":
+            yield Step("Keep switchless" if is_served else "Make switchless", call)
+        elif is_served:
+            yield Step("Make ordinary", call)
+
+
+def answers(analysis: Analysis, curves: Curves | None, tuning: Tuning | None) -> list[Answer]:
+    if not analysis.calls and not tuning:
+        return []
+    change = _tuned(tuning) if tuning else _predicted(analysis)
+    return [_transitions(analysis), *change, _trust(analysis, curves, tuning)]
+
+
+def _transitions(analysis: Analysis) -> Answer:
+    count = counted(sum(call.count for call in analysis.calls), "call")
+    notes = (
+        f"of a run of {duration(analysis.run_ns)} on {analysis.platform.name}.",
+        f"The trace has {count} in {duration(analysis.active_ns)} ({time_origin(analysis)}).",
+    )
+    return Answer("Time in transitions", percent(analysis.transition_share), "predicted", notes)
+
+
+def _workers(trusted: int, untrusted: int) -> str:
+    sides = [f"{n} {side}" for n, side in ((trusted, "trusted"), (untrusted, "untrusted")) if n]
+    return f"{' and '.join(sides) or 'no'} worker{'' if trusted + untrusted == 1 else 's'}"
+
+
+def _predicted(analysis: Analysis) -> tuple[Answer, Answer]:
+    actions = [step.action for step in steps(analysis)]
+    new, kept, undone = map(actions.count, ("Make switchless", "Keep switchless", "Make ordinary"))
+    trusted = sum(each.trusted_workers for each in analysis.enclaves)
+    untrusted = sum(each.untrusted_workers for each in analysis.enclaves)
+    notes = []
+    if new or kept:
+        notes.append(f"Use {_workers(trusted, untrusted)}, on {counted(analysis.cores, 'core')}.")
+    if kept and (new or undone):
+        notes.append(f"Keep {counted(kept, 'call')} switchless.")
+    if undone and new:
+        notes.append(f"Make {counted(undone, 'call')} ordinary.")
+    if not new and not kept:
+        starved = sum(call.rule == "no-core" for call in analysis.calls)
+        notes.append(
+            f"{counted(starved, 'call')} would need a worker, and no core is free."
+            if starved
+            else "No call would gain from being switchless."
+        )
+    if analysis.bundles_saved_ns:
+        notes.append(
+            f"{'Or bundle' if new or kept else 'Bundle'} calls in the source, to save a predicted "
+            f"{duration(analysis.bundles_saved_ns)} with no worker."
+        )
+    what = f"Keep {counted(kept, 'call')} switchless" if kept else "No switchless calls"
+    if new or undone:
+        what = f"Make {counted(new or undone, 'call')} {'switchless' if new else 'ordinary'}"
+    change = Answer("What to change", what, None, tuple(notes))
+    if not new and not kept:
+        note = "Workers spin now, for no gain." if undone else "The calls stay as they are."
+        return change, Answer("Gain and cost", "No gain from workers", "predicted", (note,))
+    cost = (
+        f"It costs {duration(analysis.cpu_ns)} of worker CPU, and "
+        f"{counted(trusted + untrusted, 'core')} for workers to spin on."
+    )
+    if not new:
+        saved_ns = sum(
+            c.replay.saved_ns for c in analysis.calls if c.replay and c.verdict == "switchless"
+        )
+        note = f"Against ordinary calls it saves {duration(saved_ns)}."
+        return change, Answer("Gain and cost", "Gained already", "predicted", (note, cost))
+    gain = f"It saves {duration(analysis.saved_ns)} of {duration(analysis.run_ns)}.", cost
+    less = f"{percent(analysis.saved_ns / (analysis.run_ns or 1))} less time"
+    return change, Answer("Gain and cost", less, "predicted", gain)
+
+
+def _tuned(tuning: Tuning) -> tuple[Answer, Answer]:
+    found, setting, origin = tuning.confirmation, tuning.setting, tuning_origin(tuning)
+    tried = f"Tuning tried {counted(len(tuning.trials), 'setting')}."
+    if not found or tuning.conclusion != "accepted":
+        return (
+            Answer("What to change", "No switchless calls", None, (tried,)),
+            Answer(
+                "Gain and cost",
+                "No gain proved",
+                origin,
+                ("The runs overrule any prediction below.",),
+            ),
+        )
+    workers = _workers(setting.trusted_workers or 0, setting.untrusted_workers or 0)
+    what = f"Make {counted(len(setting.calls), 'call')} switchless"
+    speedup = found.speedup
+    notes = [f"It takes {found.cpu_ratio:.2f} times the CPU."]
+    if speedup.low and speedup.high:
+        notes.insert(0, f"95% interval {speedup.low:.2f} to {speedup.high:.2f}.")
+    return (
+        Answer(
+            "What to change",
+            what,
+            None,
+            (f"Use {workers}, on {counted(tuning.cores, 'core')}.", tried),
+        ),
+        Answer("Gain and cost", f"{speedup.estimate:.2f} times as fast", origin, tuple(notes)),
+    )
+
+
+def _trust(analysis: Analysis, curves: Curves | None, tuning: Tuning | None) -> Answer:
+    platform, notes = analysis.platform, []
+    if tuning:
+        verdict = "Tried by running"
+        if tuning.confirmation:
+            verdict = f"Tried in {counted(tuning.confirmation.speedup.pairs, 'pair')} of runs"
+        padded = f", at the emulated costs of {tuning.emulated}" if tuning.emulated else ""
+        notes.append(f"Run {MODES[tuning.mode]}{padded}.")
+        if tuning.command != analysis.command:
+            notes.append("The tuning ran another command than the trace did.")
+    else:
+        verdict = "Predicted, not tried"
+        costs = (
+            "published figures" if platform.source.startswith("prior") else "the platform file's"
+        )
+        costs = f"calibrated {MODES[platform.mode]}" if platform.mode else costs
+        notes.append(f"Recorded {MODES[analysis.mode]}; transition costs are {costs}.")
+        if curves and curves.recommended and curves.break_even_ns:
+            notes.append(
+                f"It gains while a transition costs over {duration(curves.break_even_ns)}; "
+                f"this assumes {duration(platform.ecall_ns)}."
+            )
+    state = "complete" if analysis.complete else "sampled" if analysis.sampling else "incomplete"
+    warnings = counted(len(analysis.warnings), "warning") if analysis.warnings else "no warning"
+    subject = f"The {len(analysis.traces)} traces are" if analysis.traces[1:] else "The trace is"
+    notes.append(f"{subject} {state}, with {warnings}.")
+    if analysis.disagreements:
+        notes.append(f"They disagree on {counted(len(analysis.disagreements), 'call')}.")
+    return Answer("How far to trust it", verdict, None, tuple(notes))
