@@ -11,9 +11,9 @@ from sgxtune.analyzer.sample import sample
 from sgxtune.analyzer.summary import Summary
 from sgxtune.edl.model import Kind
 
-# Of the platform's cost. Microcode updates have more than doubled it before.
-_SCALES = (0.02, 0.125, 0.25, 0.5, 1, 1.5, 2, 3)
-_MOST_POOLS, _MORE_WORKERS = 4, 3
+# Of the platform's cost. The saving is close to linear in it, and each costs two replays.
+_SCALES = (0.02, 0.15, 0.5, 1, 2, 3)
+_MOST_POOLS, _MORE_WORKERS = 4, 2
 
 
 @dataclass(frozen=True)

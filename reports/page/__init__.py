@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,8 +73,8 @@ def report_html(report: Report) -> str:
 def _plots(report: Report) -> dict[str, Markup | None]:
     analysis, details = report.analysis, report.details
     plots: dict[str, Markup | None] = {}
-    if report.earlier:
-        plots["comparison"] = comparison_plot(report.earlier.analysis, analysis)
+    if earlier := report.earlier:
+        plots["comparison"] = comparison_plot(earlier.analysis, analysis, earlier.comparison)
     if not details:
         return plots
     plots["efficiency"] = call_plots.efficiency_plot(analysis, details)
@@ -127,7 +128,7 @@ def _environment() -> jinja2.Environment:
         number="{:,}".format,
         percent=text.percent,
         shell=shlex.join,
-        size=text.size_text,
+        unbroken=partial(re.sub, r"(?<=\d) (?=[nµm]?s\b)", "\N{NO-BREAK SPACE}"),
     )
     environment.globals.update(
         LEFT_OUT=LEFT_OUT,

@@ -14,6 +14,7 @@ from sgxtune.reports.page.svg import ACCENT, INK, MUTED, PAPER, TINT, WARN, inli
 from sgxtune.text import counted, duration, figure
 
 _FULL = 0.8  # of a row
+_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
 
 
 def rows_axes(names: Sequence[str], notes: Sequence[str], row_inches: float = 0.34) -> Axes:
@@ -92,7 +93,7 @@ def latency_plot(analysis: Analysis, calls: Sequence[CallFinding], found: Latenc
         _profile(axes, row, found.edges_ns, counts)
         for time_ns, marker, face in ((call.p50_ns, "o", INK), (call.p99_ns, "D", PAPER)):
             if time_ns:
-                axes.plot(time_ns, row + _FULL / 2, marker, mec=INK, mfc=face, markersize=4)
+                axes.plot(time_ns, row + _FULL / 2, marker, mec=INK, mfc=face, ms=4, clip_on=False)
     x_axis(axes, f"Duration ({time_origin(analysis)})", duration, log=True)
     axes.set_xlim(found.edges_ns[0], found.edges_ns[-1])
     return inline(axes, "latency", "The distribution of each call's duration")
@@ -110,7 +111,7 @@ def rate_plot(analysis: Analysis, details: Details) -> Markup:
         axes.axvline(join_ns, color=INK, linestyle="--", linewidth=0.8)
     what = "Time, with the traces end to end" if rates.joins_ns else "Time in the trace"
     # Three digits would not tell apart the ticks of a short stretch late in a run.
-    size, unit = (1e9, "s") if rates.edges_ns[-1] >= 1e9 else (1e6, "ms")
+    size, unit = next((each for each in _UNITS if rates.edges_ns[-1] >= each[0]), _UNITS[-1])
     x_axis(
         axes, f"{what} ({time_origin(analysis)})", lambda ns: f"{ns / size:.9g} {unit}", log=False
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sgxtune.analyzer.curves import Curves
 from sgxtune.analyzer.findings import Analysis, CallFinding
+from sgxtune.analyzer.rules import LEAST_CALLS
 from sgxtune.reports.analysis_labels import time_origin
 from sgxtune.text import counted, duration, percent
 from sgxtune.tuner.tuning.findings import Tuning
@@ -35,12 +36,16 @@ def tuning_origin(tuning: Tuning) -> str:
     return "emulated" if tuning.emulated else "measured"
 
 
+def is_served(call: CallFinding) -> bool:
+    """It was switchless in the recorded run."""
+    return bool(call.routes["worker"] or call.routes["fallback"])
+
+
 def steps(analysis: Analysis) -> Iterator[Step]:
     for call in analysis.calls:
-        is_served = call.routes["worker"] or call.routes["fallback"]
         if call.verdict == "switchless":
-            yield Step("Keep switchless" if is_served else "Make switchless", call)
-        elif is_served:
+            yield Step("Keep switchless" if is_served(call) else "Make switchless", call)
+        elif is_served(call):
             yield Step("Make ordinary", call)
 
 
@@ -55,7 +60,7 @@ def _transitions(analysis: Analysis) -> Answer:
     count = counted(sum(call.count for call in analysis.calls), "call")
     notes = (
         f"of a run of {duration(analysis.run_ns)} on {analysis.platform.name}.",
-        f"The trace has {count} in {duration(analysis.active_ns)} ({time_origin(analysis)}).",
+        f"Recorded: {count} in {duration(analysis.active_ns)} ({time_origin(analysis)}).",
     )
     return Answer("Time in transitions", percent(analysis.transition_share), "predicted", notes)
 
@@ -167,6 +172,9 @@ def _trust(analysis: Analysis, curves: Curves | None, tuning: Tuning | None) -> 
     warnings = counted(len(analysis.warnings), "warning") if analysis.warnings else "no warning"
     subject = f"The {len(analysis.traces)} traces are" if analysis.traces[1:] else "The trace is"
     notes.append(f"{subject} {state}, with {warnings}.")
+    if all(call.count < LEAST_CALLS for call in analysis.calls):
+        verdict = verdict if tuning else "Too few calls to judge"
+        notes.append(f"No call was made {LEAST_CALLS} times. Record a longer run.")
     if analysis.disagreements:
         notes.append(f"They disagree on {counted(len(analysis.disagreements), 'call')}.")
     return Answer("How far to trust it", verdict, None, tuple(notes))

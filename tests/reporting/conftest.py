@@ -96,7 +96,7 @@ def wide(new_trace):
     """300 distinct calls, of which the first are the most frequent."""
     maker = new_trace()
     thread, random = maker.thread(), np.random.default_rng(7)
-    for number in [*range(150), *(random.zipf(1.3, 3000) - 1) % 150]:
+    for number in [*range(150), *(random.zipf(1.3, 1500) - 1) % 150]:
         with thread.inside(f"handle_request_{number}"):
             thread.wait(1000 + int(random.lognormal(5 + number % 5, 0.5)))
             thread.call(f"ocall_backend_storage_operation_number_{number}", 100 + 40 * number)

@@ -46,7 +46,9 @@ def test_the_first_screen_has_the_figures_of_analyze_and_the_rest_is_in_order(re
         *("gain", "graph", "findings", "run"),
     ]
     assert len(page.texts("svg")) == 6
-    assert page.texts("#graph svg text").count("B2") == 2 and "B2mergeo_size, o_write" in page.text("#bundles")
+    assert page.texts("#graph svg text").count("B2") == 2 and "B2mergeo_size, o_write" in page.text(
+        "#bundles"
+    )
     # Far from the project there is no diff, but there is still what to do.
     assert "No diff" in page.text("#recommendations")
     assert "1 trusted and 1 untrusted" in page.text("#recommendations li")
@@ -62,7 +64,7 @@ def test_the_first_screen_has_the_figures_of_analyze_and_the_rest_is_in_order(re
 
 def test_the_diff_is_what_the_pages_commands_would_apply(sdk, built_app, report, run, tmp_path):
     shutil.copytree(built_app("kvstore"), tmp_path, dirs_exist_ok=True)
-    sgxtune(sdk, tmp_path, "record", "-o", "a trace", "--", "./app", "--count", "3000")
+    sgxtune(sdk, tmp_path, "record", "-o", "a trace", "--", "./app", "--count", "800")
     before = set(tmp_path.rglob("*"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SGX_SDK", str(sdk.folder))
@@ -100,6 +102,7 @@ def test_one_call_makes_a_page(report, new_trace, finished):
     maker.thread().call("put", finished=finished)
     page = report(maker.write().folder)
     assert page.texts("#calls td.call") == ["put"]
+    assert "Too few calls to judge" in page.text(".answer")
     assert ("incomplete" in page.text(".answer")) != finished
 
 
@@ -128,9 +131,7 @@ def test_a_tuning_overrules_the_prediction(report, loop, tmp_path):
     trace, file = loop(), tmp_path / "tuning.json"
     file.write_text(tuning_json(TUNING))
     page = report(trace.folder, "--tuning", file)
-    assert "emulated 1.50 times as fast 95% interval 1.41 to 1.62" in page.text(
-        ".answer > *"
-    )
+    assert "emulated 1.50 times as fast 95% interval 1.41 to 1.62" in page.text(".answer > *")
     assert page.texts("#change .narrow td")[:3] == ["Wall time", "3 s", "2 s"]
     assert "analyze" not in page.text("pre")
     file.write_text(tuning_json(replace(TUNING, conclusion="unconfirmed", setting=Switchless())))
@@ -141,7 +142,8 @@ def test_a_tuning_overrules_the_prediction(report, loop, tmp_path):
 def test_two_traces_show_before_and_after(report, loop):
     page = report(loop(route=Route.WORKER).folder, "--before", loop().folder)
     assert "Transitions measured1,200800" in page.texts("#change tr")
-    assert page.texts("#change svg")
+    assert "400 → 0" in page.texts("#change svg text")
+    assert "1,200 transitions became 800" in page.text("header")
 
 
 def test_traces_that_disagree_are_pointed_out(report, loop):

@@ -146,10 +146,11 @@ def _proposal(
     tuning: "Tuning | None",
     analyze_words: Sequence[str],
 ) -> "Proposal | None":
-    from sgxtune.reports.page.overview import steps
+    from sgxtune.reports.page.overview import is_served, steps
     from sgxtune.reports.page.proposal import with_sources, without_sources
 
-    if not (tuning.setting.calls if tuning else any(steps(analysis))):
+    wanted = tuning.setting.calls if tuning else any(steps(analysis))
+    if not wanted and not any(map(is_served, analysis.calls)):
         return None
     words = None if tuning else analyze_words
     if isinstance(planner, str):
