@@ -60,22 +60,25 @@ def curves(summary: Summary, analysis: Analysis) -> Curves | None:
     # Sampled once: what the recording machine's transitions cost does not vary with the platform's.
     windows = sample(summary, Costs(summary, platform))
 
+    ordinary, chosen = (replay(windows, each, platform, cores) for each in (Choice(), choice))
+
     def at_cost(scale: float) -> CostPoint:
         costs = replace(
             platform, ecall_ns=platform.ecall_ns * scale, ocall_ns=platform.ocall_ns * scale
         )
-        before, after = (replay(windows, each, costs, cores).wall_ns for each in (Choice(), choice))
-        return CostPoint(costs.ecall_ns, before - after)
-
-    ordinary_ns = replay(windows, Choice(), platform, cores).wall_ns
+        before, after = ordinary, chosen
+        if scale != 1:
+            before, after = (replay(windows, each, costs, cores) for each in (Choice(), choice))
+        return CostPoint(costs.ecall_ns, before.wall_ns - after.wall_ns)
 
     def with_workers(pool: tuple[str, Kind], count: int) -> WorkerPoint:
         calls = frozenset(call for call in choice.calls if count or pool_of(call) != pool)
         workers = {name: n for name, n in {**choice.workers, pool: count}.items() if n}
-        result = replay(windows, replace(choice, calls=calls, workers=workers), platform, cores)
+        trial = replace(choice, calls=calls, workers=workers)
+        result = chosen if trial == choice else replay(windows, trial, platform, cores)
         fits = not workers or analysis.callers + sum(workers.values()) <= cores
         return WorkerPoint(
-            count, ordinary_ns - result.wall_ns, sum(result.worker_ns.values()), fits
+            count, ordinary.wall_ns - result.wall_ns, sum(result.worker_ns.values()), fits
         )
 
     by_cost = tuple(map(at_cost, _SCALES))

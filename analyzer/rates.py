@@ -42,11 +42,15 @@ def rates(summary: Summary, calls: Sequence[CallSummary]) -> Rates:
 
     others, runtime = len(calls), len(calls) + 1
     rows = dict.fromkeys(summary.calls, others) | {call: at for at, call in enumerate(calls)}
+    tables = {}
+    for trace, by_key in {each.trace: each.calls for each in summary.threads}.items():
+        known = sorted(by_key)
+        tables[trace] = np.array(known), np.array([rows.get(by_key[k], runtime) for k in known])
     counts = np.zeros((runtime + 1) * bins)
     for thread in (each for each in summary.threads if each.trace in shifts):
+        keys, row = tables[thread.trace]
         for batch in thread.trace.batches(thread.thread):
-            keys, position = np.unique(batch.key, return_inverse=True)
-            row = np.array([rows.get(thread.calls[key], runtime) for key in keys.tolist()], int)
+            position = np.searchsorted(keys, batch.key)
             column = (batch.start_ns + shifts[thread.trace] - origin_ns) / width_ns
             cells = row[position] * bins + np.clip(column, 0, bins - 1).astype(int)
             counts += np.bincount(cells, minlength=len(counts))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from sgxtune.analyzer.details import Details, Latencies
@@ -42,8 +43,8 @@ def x_axis(axes: Axes, title: str, text: Callable[[float], str], *, log: bool) -
 def _profile(axes: Axes, row: int, edges: np.ndarray, heights: np.ndarray) -> None:
     base = row + _FULL / 2
     tops = base - _FULL * heights / (heights.max() or 1)
-    axes.stairs(tops, edges, baseline=base, fill=True, color=TINT)
-    axes.stairs(tops, edges, baseline=base, color=ACCENT, linewidth=0.8)
+    # Not `stairs`, which takes longer to find its limits than the plot takes to draw.
+    axes.add_artist(StepPatch(tops, edges, baseline=base, fc=TINT, ec=ACCENT, linewidth=0.8))
 
 
 def efficiency_plot(analysis: Analysis, details: Details) -> Markup | None:
