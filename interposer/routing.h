@@ -127,7 +127,7 @@ static inline void routing_count(struct routed_call *call, int route)
     ROUTING_SET(call->made[route], ROUTING_GET(call->made[route]) + 1);
 }
 
-/* After each timed call. */
+/* After each call that is timed or misses. */
 static inline int routing_is_review_due(struct routed_pool *pool, uint64_t now_ticks)
 {
     uint64_t timed = ROUTING_GET(pool->timed) + 1;
@@ -157,7 +157,7 @@ static inline void routing_end(struct routed_pool *pool, struct routed_call *cal
 {
     uint64_t now_ticks;
     routing_count(turn.call, taken);
-    if (!turn.start_ticks)
+    if (!turn.start_ticks && taken == turn.route) /* a miss may mean that the load has gone */
         return;
     now_ticks = __builtin_ia32_rdtsc();
     if (taken == turn.route && now_ticks > turn.start_ticks)
