@@ -17,6 +17,7 @@ from sgxtune.profiler.trace import Trace
 from sgxtune.text import counted, duration, percent
 
 _Key = tuple[str, str, str]
+_MUCH_LONGER = 4
 
 
 class _Side:
@@ -47,7 +48,8 @@ class _Side:
         # An OCALL that fell back looks ordinary. Only its pool's counter tells them apart.
         pools = [each.counts for each in self.manifest.enclaves if each.switchless]
         missed = sum(each.ocalls_missed if each else call.count for each in pools)
-        return call.kind == "ecall" or missed < call.count / 2
+        is_hot = any(each.hot_workers for each in self.manifest.enclaves)  # which has no counter
+        return call.kind == "ecall" or (missed < call.count / 2 and not is_hot)
 
     def run(self, unit: CallSummary | None) -> Run:
         manifest, units = self.manifest, unit.count if unit else 0
@@ -99,6 +101,10 @@ def compare(
             f"{old_unit.name} was called {percent(growth - 1)} more. It is the unit, so that is "
             f"taken as more work, and not as a regression."
         )
+    # Medians hide a few very slow calls. A runner's load can cause those too, so this only warns.
+    if is_whole and new.summary.active_ns > _MUCH_LONGER * gate.scale * old.summary.active_ns:
+        took = (duration(side.summary.active_ns) for side in (new, old))
+        warnings.append("The run took {}, not {}. Check that workers have cores.".format(*took))
     pairs = [(before.get(key), after.get(key)) for key in before | after]
     pairs.sort(key=lambda pair: -max(call.count for call in pair if call))
     return Comparison(

@@ -20,6 +20,7 @@ transport = "hot"
 calls = ["step", "relay", "leave", "twist"]
 untrusted_workers = 1
 """
+STAY = "-DHOT_CROWDED_US=0"  # or on a small machine few calls would go by the channel
 needs_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core")
 
 
@@ -39,7 +40,7 @@ def apply(sdk, folder):
 def built(sdk, tmp_path_factory):
     folder = lay_out(tmp_path_factory.mktemp(sdk.name) / "hot project")
     apply(sdk, folder)
-    make(sdk, folder)
+    make(sdk, folder, f"CFLAGS=-Werror {STAY}")
     return folder
 
 
@@ -103,7 +104,7 @@ def test_verify_proves_the_channel_and_finds_a_stale_enclave(sdk, built, tmp_pat
     folder = shutil.copytree(built, tmp_path / "copy")
     replace_in(folder / "plan.toml", '"leave", ', "")
     apply(sdk, folder)
-    make(sdk, folder, "app")
+    make(sdk, folder, "app", f"CFLAGS={STAY}")
     assert [each["cause"] for each in verify()] == ["stale-build"]
     make(sdk, folder)
     assert verify() == []
@@ -137,7 +138,7 @@ def test_both_sides_are_clean_under_thread_sanitizer(emulator_sdk, tmp_path):
     make(sdk, folder, "App/Enclave_u.h", "Enclave/Enclave_t.h")
     copy_package_folder("emulator/runtime", folder / "runtime")
     include, loader = sdk.folder / "include", PROGRAM / "shared_loader.c"
-    cc = ("cc", "-fsanitize=thread", "-O1", "-g", "-w", f"-I{include}", "-Iruntime", loader)
+    cc = ("cc", "-fsanitize=thread", "-O1", "-g", "-w", STAY, f"-I{include}", "-Iruntime", loader)
     inside = [f"runtime/{name}.c" for name in ("trts", "marshal", "tstdc", "heap")]
     inside += ["Enclave/Enclave.c", "Enclave/Enclave_t.c", "-o", "enclave.signed.so"]
     inside += ["-DENCLAVE", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin"]
