@@ -13,7 +13,7 @@ from sgxtune.profiler.trace import Batch, Ints
 BARRIER = 0  # no bundle reaches across it. A call's symbol is its number plus one.
 
 _STRETCH_EVENTS = 1 << 18
-_SAMPLE_CALLS, _EXCERPT_CALLS, _MOST_EXCERPTS = 1 << 18, 1 << 13, 2048
+_SAMPLE_CALLS, _EXCERPT_EVENTS, _MOST_EXCERPTS = 1 << 18, 1 << 14, 2048
 _STRATUM_CALLS = 2048
 
 
@@ -26,11 +26,6 @@ class Stream:
     is_served: Ints  # by a worker
     site: Ints
     stratum: Ints  # one thread, one parent and a short time: chance is judged within it
-
-    def part(self, first: int, end: int) -> "Stream":
-        columns = [getattr(self, each.name)[first:end] for each in fields(self)]
-        lasts = BARRIER, 0, 0, 0, columns[-1][-1]
-        return Stream(*map(np.append, columns, lasts))
 
 
 def symbol_of(call: CallSummary) -> int:
@@ -47,26 +42,34 @@ def can_bundle(call: CallSummary) -> bool:
     )
 
 
-def streams(summary: Summary) -> Iterator[tuple[ThreadSummary, Stream]]:
+def _batches(summary: Summary, size: int) -> Iterator[tuple[ThreadSummary, Batch]]:
     # A worker's thread mixes the calls of all its callers.
     for thread in (each for each in summary.threads if not each.is_worker and each.count > 1):
-        for batch in thread.trace.batches(thread.thread, _STRETCH_EVENTS):
-            yield thread, _stream(thread, batch)
+        for batch in thread.trace.batches(thread.thread, size):
+            yield thread, batch
+
+
+def streams(summary: Summary) -> Iterator[tuple[ThreadSummary, Stream]]:
+    return ((thread, _stream(thread, each)) for thread, each in _batches(summary, _STRETCH_EVENTS))
 
 
 def sample(summary: Summary) -> Stream | None:
     """All of a short trace, and evenly spread excerpts of a long one."""
     total = sum(each.count for each in summary.threads)
     every = max(1, total // _SAMPLE_CALLS, len(summary.threads) // _MOST_EXCERPTS)
-    parts, credit = [], 0.0
-    for _, stream in streams(summary):
-        step = _EXCERPT_CALLS if every > 1 else len(stream.symbol)
-        for first in range(0, len(stream.symbol), step):
-            if credit <= 0:
-                parts.append(stream.part(first, first + step))
-                credit += every * len(parts[-1].symbol)
-            credit -= min(step, len(stream.symbol) - first) + 1
+    parts, credit = [], 0
+    for thread, batch in _batches(summary, _EXCERPT_EVENTS if every > 1 else _STRETCH_EVENTS):
+        if credit <= 0:
+            parts.append(_stream(thread, batch))
+            credit += every * len(batch.key)
+        credit -= len(batch.key)
     return _joined(parts) if parts else None
+
+
+def _ranked(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values, and each value's place among them. Quicker than np.unique's inverse."""
+    distinct = np.unique(values)
+    return distinct, np.searchsorted(distinct, values)
 
 
 def _joined(parts: Sequence[Stream]) -> Stream:
@@ -77,7 +80,7 @@ def _joined(parts: Sequence[Stream]) -> Stream:
 
 
 def _stream(thread: ThreadSummary, batch: Batch) -> Stream:
-    keys, position = np.unique(batch.key, return_inverse=True)
+    keys, position = _ranked(batch.key)
     calls = [thread.calls[key] for key in keys.tolist()]
     symbol = np.array([symbol_of(call) if can_bundle(call) else BARRIER for call in calls])
     symbol = np.where(batch.finished & (batch.status == 0), symbol[position], BARRIER)
@@ -87,7 +90,8 @@ def _stream(thread: ThreadSummary, batch: Batch) -> Stream:
     family, count = np.zeros(len(level), np.int64), len(level)
     for depth in np.unique(batch.depth)[:64].tolist():
         family = np.where(batch.depth == depth, np.cumsum(batch.depth < depth), family)
-    order = np.argsort(level, kind="stable")
+    levels, rank = _ranked(level)
+    order = np.argsort(rank.astype(np.min_scalar_type(len(levels))), kind="stable")  # by radix
     level, start_ns = level[order], batch.start_ns[order]
     new_level = np.diff(level, prepend=-1) != 0
     # The key's high bits are the enclave and the kind.
