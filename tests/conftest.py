@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,7 +14,9 @@ from support import Sdk, make, replace_in, write_project
 
 from sgxtune.bench_apps import emulator
 from sgxtune.bench_apps.projects import copy_app
+from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import Platform
+from sgxtune.profiler.attach.probes import Probes
 from sgxtune.profiler.machine import this_machine
 from sgxtune.sdk import has_simulation, sdk_folder
 from sgxtune.tuner.calibration.here import remember
@@ -91,3 +94,13 @@ def server_app(sdk: Sdk, tmp_path_factory: pytest.TempPathFactory) -> Path:
 def new_trace(tmp_path: Path) -> Callable[..., TraceMaker]:
     numbers = itertools.count()
     return lambda **entries: TraceMaker(tmp_path / f"trace{next(numbers)}", **entries)
+
+
+@pytest.fixture(scope="session")
+def can_probe():
+    try:
+        Probes().close()
+    except SgxtuneError as error:
+        if os.environ.get("SGXTUNE_TESTS_NEED_PROBES"):
+            raise
+        pytest.skip(str(error))

@@ -1,25 +1,11 @@
 """A running server, and `sgxtune attach` on it. Skipped where this user cannot load probes."""
 
 import contextlib
-import os
 import signal
 import subprocess
 
 import pytest
 from support import SGXTUNE, TIMEOUT_S, analysis_of
-
-from sgxtune.errors import SgxtuneError
-from sgxtune.profiler.attach.probes import Probes
-
-
-@pytest.fixture(scope="session")
-def can_probe():
-    try:
-        Probes().close()
-    except SgxtuneError as error:
-        if os.environ.get("SGXTUNE_TESTS_NEED_PROBES"):
-            raise
-        pytest.skip(str(error))
 
 
 class Server:

@@ -63,6 +63,13 @@ def amount(unit: str, least: float = 0, most: float = math.inf) -> Callable[[str
     return number
 
 
+def _complete_platform(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from sgxtune.platforms import BUILT_IN, HERE
+
+    files = map(str, Path(typed + "x").parent.glob("*.toml"))
+    return [name for name in (*BUILT_IN, HERE, *files) if name.startswith(typed)]
+
+
 PATH = click.Path(path_type=Path)
 
 # Everything after the first word of the command is the command's, with or without `--`.
@@ -78,6 +85,7 @@ edl_option = click.option(
 )
 platform_option = click.option(
     "--platform",
+    shell_complete=_complete_platform,
     metavar="PLATFORM",
     help="The machine that the advice is for: a built-in name, `here` or a platform file.",
 )
@@ -94,6 +102,7 @@ transport_option = click.option(
 )
 emulate_option = click.option(
     "--emulate",
+    shell_complete=_complete_platform,
     metavar="PLATFORM",
     help="Pad each real transition up to this platform's cost: a built-in name, `here` or a file.",
 )
