@@ -101,6 +101,8 @@ def command(
     target, target_cores = target_for(traces, platform, cores)
     planner = _planner(plan, traces)
     excluded = {} if isinstance(planner, str) else planner.excluded
+    if not isinstance(planner, str):
+        target = replace(target, transport=planner.transport)
     summary = summarise(traces)
     analysis = analyze_fully(summary, target, cores=target_cores, unit=unit, excluded=excluded)
     earlier = None
