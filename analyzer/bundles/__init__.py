@@ -97,6 +97,9 @@ class _Finder:
                     before, after = (self._calls[each].name for each in path[at - 1 : at + 1])
                     slow[at] = f"{duration(gap_ns)} of other work lies between {before} and {after}"
         yield _Candidate(pattern, first, next(iter(slow.values()), None))
+        # Each outcome of a branch often has a call site of its own, and merges with no test.
+        for arm in pattern.arms if slow else ():
+            yield from self._useful(Pattern(pattern.body + arm[:1]), stream)
         if slow and not pattern.repeats and not pattern.arms:
             for start, end in zip([0, *slow], [*slow, len(pattern.body)], strict=True):
                 if end - start > 1:

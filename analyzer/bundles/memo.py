@@ -26,7 +26,8 @@ _VERBS = (
     "wake write yield"
 )
 _ACTION = re.compile(rf"[flmpu]?({'|'.join(_VERBS.split())})(v|f|s|at|to|from|msg)?")
-_REPORTS = re.compile(r"print|(?:^|_)log(?:_|$)")  # these explain a change only by coincidence
+# These explain a change only by coincidence.
+_BYSTANDERS = re.compile(r"print|(?:^|_)(?:log(?:_|$)|get)")
 _QUERIES = {"get", "is", "has", "find", "lookup", "size", "count", "length"}
 
 
@@ -122,7 +123,7 @@ def _invalidators(call: CallSummary, histories: list[_History]) -> list[CallSumm
 
     unexplained, chosen = np.ones(sum(map(len, changes)), bool), list[CallSummary]()
     others = dict.fromkeys(other for each in histories for other in each.others)
-    likely = (each for each in others if not _REPORTS.search(each.name))
+    likely = (each for each in others if not _BYSTANDERS.search(each.name))
     suspects = {each: between(each, changes) for each in likely if unexplained.any()}
     false_alarms = {each: between(each, repeats).mean() for each in suspects}
     while unexplained.any():

@@ -17,7 +17,12 @@ from sgxtune.cli import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ELSEWHERE = ("pip install .", "./run-tests", "sgxtune demo")  # in .ci/run and test_demo.py
+ELSEWHERE = (
+    "python3 -m venv",
+    "pip install .",
+    "./run-tests",
+    "sgxtune demo",
+)  # in .ci/run and test_demo.py
 # Long measurements are cut short.
 SHIMS = {
     "sgxtune": """

@@ -38,6 +38,9 @@ def command(context: click.Context, output: Path, force: bool) -> None:
     """
     from sgxtune.bench_apps.projects import copy_app
     from sgxtune.profiler.machine import this_machine
+    from sgxtune.reports.patch_text import unified_diff
+    from sgxtune.tuner.patch import prepare
+    from sgxtune.tuner.plan import read_plan
 
     if not shutil.which("make"):
         raise SgxtuneError(
@@ -68,8 +71,10 @@ def command(context: click.Context, output: Path, force: bool) -> None:
     Path("before").mkdir()
     for name in ("app", "enclave.signed.so"):
         shutil.copy(name, "before")
-    sgxtune("apply", "sgxtune.toml", "--dry-run")
+    # Without the generated files, which would fill several screens.
+    edits = [each for each in prepare(read_plan(Path("sgxtune.toml"))).changes if each.before]
     sgxtune("apply", "sgxtune.toml")
+    click.echo(unified_diff(edits), nl=False)
     _make()
     sgxtune("verify", "sgxtune.toml", "--min-share", "0", "--", "./app", *_WORK)
     _compare()
@@ -100,6 +105,8 @@ def _compare() -> None:
         f"Emulated {_PLATFORM}: {duration(median(before))} before and "
         f"{duration(median(after))} after, {speedup_text(gain)}."
     )
+    if (gain.low or 0) < 1 < (gain.high or 2):
+        say("That proves nothing either way. Workers need an idle machine.")
 
 
 def _clear(folder: Path, force: bool) -> None:
