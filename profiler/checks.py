@@ -14,10 +14,8 @@ from sgxtune.profiler.elf import Binaries
 from sgxtune.profiler.launch import Target
 from sgxtune.profiler.machine import this_machine
 from sgxtune.profiler.record import record
-from sgxtune.sdk import has_simulation, sdk_folder
+from sgxtune.sdk import DEVICES, has_simulation, installed_version, limitation, sdk_folder
 from sgxtune.text import counted
-
-_DEVICES = ("/dev/sgx_enclave", "/dev/sgx/enclave", "/dev/isgx")
 
 
 @dataclass(frozen=True)
@@ -59,11 +57,15 @@ def _tools() -> Check:
 
 def _sdk() -> Check:
     folder = sdk_folder()
-    found = has_simulation(folder)
+    found, version = has_simulation(folder), installed_version(folder)
+    if limit := limitation(version):
+        remedy = "`sgxtune doctor --hardware` shows what works with it."
+        return Check("Intel's SDK", False, limit, remedy)
+    place = f"{version} at {folder}" if version else f"at {folder}"
     return Check(
         "Intel's SDK",
         found,
-        f"at {folder}" if found else f"not at {folder}; the demo uses the emulator",
+        place if found else f"not at {folder}; the demo uses the emulator",
         "Install it from https://github.com/intel/linux-sgx, and set SGX_SDK to its folder.",
     )
 
@@ -89,7 +91,10 @@ def _counters() -> Check:
 
 
 def _hardware() -> Check:
-    device = next((each for each in _DEVICES if Path(each).exists()), None)
+    device = next((each for each in DEVICES if Path(each).exists()), None)
+    if device and not os.access(device, os.R_OK | os.W_OK):
+        remedy = "Join the group that owns it, usually sgx, and log in again."
+        return Check("SGX device", False, f"{device} cannot be opened", remedy)
     return Check(
         "SGX device",
         device is not None,

@@ -1,6 +1,5 @@
 """Describes an enclave, from its file and from the host's table of OCALLs."""
 
-import re
 import struct
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from sgxtune.profiler import symbols
 from sgxtune.profiler.elf import Binary
 from sgxtune.profiler.manifest import Image
+from sgxtune.sdk import STAMP
 
 # sgx_sign's metadata: a magic number, and at a fixed place the extent of its table of regions.
 _MAGIC = struct.pack("<Q", 0x86A80294635D0E4C)
@@ -56,7 +56,7 @@ def size_bytes(enclave: Binary) -> int | None:
 
 
 def sdk_version(enclave: Binary) -> str | None:
-    stamps = (re.search(rb"SGX_T(?:STDC|RTS)_VERSION_([\d.]+)", each) for each in enclave.contents)
+    stamps = (STAMP.search(each) for each in enclave.contents)
     return next((stamp[1].decode() for stamp in stamps if stamp), None)
 
 

@@ -8,6 +8,7 @@ from sgxtune.edl.editor import with_import
 from sgxtune.edl.model import Interface
 from sgxtune.edl.reader import read_interface
 from sgxtune.errors import SgxtuneError
+from sgxtune.sdk import OLD_SDK_REMEDY, require_worker_library, sdk_folder
 from sgxtune.tuner import edits, tcs, transaction
 from sgxtune.tuner.builds.model import BuildPatch, BuildRequest, WorkerSettings
 from sgxtune.tuner.builds.toolchain import stem_of
@@ -60,6 +61,8 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
     own = read_interface(Path(plan.edl), plan_file.search, project.overlay)
     bundles = compile_bundles(plan_file, own)
     stem, wanted = stem_of(start.edl), plan.switchless
+    if wanted.calls and not wanted.is_hot:
+        require_worker_library(sdk_folder(), "this plan", OLD_SDK_REMEDY)
     parts = [generate(bundles, stem, () if wanted.is_hot else wanted.calls)] if bundles else []
     woven, overlay, interface = _with_parts(plan_file, start, parts)
     warnings = check_calls(plan_file, interface, allow_unsafe)

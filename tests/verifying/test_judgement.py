@@ -64,6 +64,12 @@ def test_a_low_share_blames_the_cores_only_when_they_are_too_few(case, served, c
     assert case.causes(replace(ENCLAVE, cpus=cpus)) == causes
 
 
+@pytest.mark.parametrize(("sdk", "causes"), [("2.7.101.3", ["old-sdk"]), ("2.10.100.2", [])])
+def test_an_sdk_without_the_worker_library_is_named(case, sdk, causes):
+    case.calls("put", 10)
+    assert case.causes(replace(ENCLAVE, sdk=sdk)) == causes
+
+
 @pytest.mark.parametrize(
     ("sdk", "in_constructor", "missed", "cause"),
     [

@@ -12,6 +12,7 @@ from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import WORKER_KEYS, MeasuredMode, Platform, rounded
 from sgxtune.profiler.machine import this_machine
 from sgxtune.profiler.manifest import Machine
+from sgxtune.sdk import require_worker_library
 from sgxtune.tuner.calibration.runtime import Workshop
 
 _TIMEOUT_S = 120
@@ -20,6 +21,7 @@ _LEAST_SAMPLES = 5
 
 
 def measure(shop: Workshop, say: Callable[[str], None]) -> Platform:
+    require_worker_library(Path(shop.env["SGX_SDK"]), "calibration", "Use SDK 2.8 or later.")
     machine, project = this_machine(), shop.folder / "probe"
     _copy_probe(project)
     shop.make(project)

@@ -15,9 +15,8 @@ from pathlib import Path
 from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import MeasuredMode
 from sgxtune.profiler import launch
-from sgxtune.sdk import has_simulation, sdk_folder
+from sgxtune.sdk import DEVICES, has_simulation, sdk_folder
 
-DEVICES = ("/dev/sgx_enclave", "/dev/sgx/enclave", "/dev/isgx")
 _BUILD_TIMEOUT_S = 300
 _KEPT_LINES = 10
 _INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -42,14 +41,21 @@ class Runtime:
 
 def find_runtime() -> Runtime:
     folder = sdk_folder().absolute()
-    has_device = any(os.access(each, os.R_OK | os.W_OK) for each in DEVICES)
-    # The SDK's own libsgx_urts.so is a stub: the real one comes with the platform software.
-    if has_device and (folder / "lib64/libsgx_trts.a").is_file() and _has_hardware_runtime():
+    if not why_not_hardware():
         return Runtime("hardware", folder)
     if not has_simulation(folder):
         return Runtime("emulator", None)
     is_ours = (folder / "include/emu_marshal.h").is_file()
     return Runtime("emulator" if is_ours else "simulation", folder)
+
+
+def why_not_hardware() -> str | None:
+    if not any(os.access(each, os.R_OK | os.W_OK) for each in DEVICES):
+        return "no SGX device can be opened"
+    if not (sdk_folder() / "lib64/libsgx_trts.a").is_file():
+        return "Intel's SDK is not at $SGX_SDK"
+    # The SDK's own libsgx_urts.so is a stub: the real one comes with the platform software.
+    return None if _has_hardware_runtime() else "libsgx_urts, of the platform software, is missing"
 
 
 def _has_hardware_runtime() -> bool:
@@ -102,4 +108,7 @@ def workshop(runtime: Runtime) -> Iterator[Workshop]:
         if runtime.mode != "hardware":
             libraries = filter(None, [str(sdk / "lib64"), env.get("LD_LIBRARY_PATH")])
             env |= {"SGX_MODE": "SIM", "LD_LIBRARY_PATH": ":".join(libraries)}
+        else:  # or the SDK's stub would be loaded in place of the platform's runtime
+            folders, stubs = env.get("LD_LIBRARY_PATH", "").split(":"), (sdk / "lib64").resolve()
+            env["LD_LIBRARY_PATH"] = ":".join(f for f in folders if Path(f).resolve() != stubs)
         yield Workshop(runtime.mode, Path(scratch), env)

@@ -8,6 +8,7 @@ from sgxtune.edl.model import Call
 from sgxtune.profiler.format import Route
 from sgxtune.profiler.manifest import Image
 from sgxtune.profiler.naming import disagreement
+from sgxtune.sdk import OLD_SDK_REMEDY, lacks_worker_library, release
 from sgxtune.tuner.verification.evidence import Evidence, listed, names
 from sgxtune.tuner.verification.findings import Finding
 from sgxtune.tuner.verification.statuses import INVALID_FUNCTION
@@ -15,6 +16,13 @@ from sgxtune.tuner.verification.statuses import INVALID_FUNCTION
 _REBUILD_ENCLAVE = "Rebuild and sign the enclave, and check that the command loads that file."
 _REBUILD_HOST = "Rebuild the host, with its edger8r files, and check that the command runs it."
 _FIRST_WITH_CONSTRUCTOR_OCALLS = (2, 21)
+
+
+def old_sdk(run: Evidence) -> Iterator[Finding]:
+    for enclave in run.enclaves:
+        if lacks_worker_library(enclave.sdk):
+            message = f"The enclave was built with SDK {enclave.sdk}, whose workers differ."
+            yield Finding("old-sdk", message, OLD_SDK_REMEDY)
 
 
 def not_applied(run: Evidence) -> Iterator[Finding]:
@@ -86,7 +94,7 @@ def ocalls_never_offered(run: Evidence) -> Iterator[Finding]:
         return
     sdk, image = run.called_enclaves[0].sdk, run.images[0]
     culprits = [call for call in run.interface.ocalls if call.switchless and call.name in early]
-    if culprits and sdk and _release(sdk) < _FIRST_WITH_CONSTRUCTOR_OCALLS:
+    if culprits and sdk and release(sdk) < _FIRST_WITH_CONSTRUCTOR_OCALLS:
         yield Finding(
             "constructor-ocall",
             f"A global constructor calls {listed(culprits)} before the workers start, "
@@ -108,10 +116,6 @@ def _constructor_ocalls(run: Evidence) -> dict[str, int]:
     """Constructors run in the first ECALL, which is the one that prepares the workers."""
     starts = (call for call in run.calls if call.name == "sl_init_switchless")
     return {child.name: count for start in starts for child, count in start.children.items()}
-
-
-def _release(sdk: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in sdk.split(".")[:2] if part.isdecimal())
 
 
 def _shadowed(run: Evidence, image: Image, ordinary: Sequence[Call]) -> Finding | None:

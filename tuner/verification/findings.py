@@ -7,6 +7,7 @@ from sgxtune.edl.model import Kind
 from sgxtune.profiler.manifest import Mode
 
 Cause = Literal[
+    "old-sdk",
     "not-applied",
     "library-not-linked",
     "creation-failed",

@@ -23,6 +23,7 @@ Check = Callable[[Evidence], Iterator[Finding]]
 
 # Each fault can bring on those below it, so only the first that is found is reported.
 _CHECKS: Sequence[Check] = (
+    build_checks.old_sdk,
     build_checks.not_applied,
     worker_checks.failed_creation,
     run_checks.nothing_to_judge,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sgxtune.cli.options import PATH, amount, combined, say
+from sgxtune.sdk import limitation
 from sgxtune.text import counted
 
 if TYPE_CHECKING:
@@ -90,5 +91,6 @@ def say_what_was_traced(folder: Path, manifest: "Manifest") -> None:
     if manifest.loss_causes:
         lost = counted(manifest.lost_events, "call") if manifest.lost_events else "some details"
         say(f"sgxtune: lost {lost}: {'; '.join(manifest.loss_causes)}")
-    for caution in counter_cautions(manifest):
+    limits = dict.fromkeys(limitation(each.sdk) for each in manifest.enclaves)
+    for caution in (*filter(None, limits), *counter_cautions(manifest)):
         say(f"sgxtune: {caution}")

@@ -1,0 +1,28 @@
+"""The hardware checks, as plain text that can be sent to strangers."""
+
+import re
+
+from sgxtune import __version__
+from sgxtune.text import counted, printable
+from sgxtune.tuner.hardware_checks import HardwareReport
+
+
+def hardware_text(report: HardwareReport) -> str:
+    machine = report.machine
+    mode = "hardware" if report.mode == "hardware" else f"{report.mode}, NOT SGX hardware"
+    facts = {
+        "sgxtune": __version__,
+        "Mode": ": ".join(filter(None, (mode, report.why_not_hardware))),
+        "SDK": report.sdk or "none known",
+        "Processor": f"{machine.cpu}, {counted(machine.cores, 'core')} usable",
+        "Microcode": machine.microcode or "not known",
+        # The rest of a kernel's name may be that of its owner.
+        "Linux": re.split(r"[^\d.]", machine.kernel)[0],
+    }
+    lines = [f"{label:<10}{printable(text)}" for label, text in facts.items()]
+    lines += ["", *(f"{r.verdict:<10}{r.subject:<13}{r.finding}" for r in report.results), ""]
+    if report.mode == "hardware":
+        lines.append("Please send us this result. It holds no path, host name or user name.")
+    else:
+        lines.append("This result says nothing about SGX hardware.")
+    return "\n".join(lines)

@@ -1,0 +1,65 @@
+import os
+import re
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+
+from sgxtune.cli import main
+from sgxtune.errors import SgxtuneError
+from sgxtune.platforms import Platform
+from sgxtune.profiler.machine import this_machine
+from sgxtune.reports.hardware_text import hardware_text
+from sgxtune.tuner import hardware_checks
+from sgxtune.tuner.calibration.runtime import Runtime, workshop
+from sgxtune.tuner.hardware_checks import HardwareReport, check_hardware
+
+
+@pytest.fixture
+def shop(emulator_sdk):
+    with workshop(Runtime("emulator", emulator_sdk.folder)) as made:
+        yield made
+
+
+def test_every_check_runs_and_the_result_denies_being_hardware(emulator_sdk, monkeypatch):
+    monkeypatch.setenv("SGX_SDK", str(emulator_sdk.folder))
+    costs = Platform(1550, 930, source="made up; priors for ecall_wake_ns, pause_ns")
+    monkeypatch.setattr(hardware_checks, "measure", lambda shop, say: costs)  # it takes seconds
+    result = CliRunner().invoke(main, ["doctor", "--hardware"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    assert "emulator, NOT SGX hardware" in result.stdout
+    assert len(re.findall(r"^(passed|unproved) ", result.stdout, re.MULTILINE)) == 6
+    assert re.search(r"^passed +Bundles .* merged pairs", result.stdout, re.MULTILINE)
+    assert "ecall_ns 1550" in result.stdout and "pause_ns" not in result.stdout
+
+
+def test_a_call_that_the_trace_lacks_fails_the_check(shop):
+    source = hardware_checks.copy_app("kvstore", shop.folder / "kvstore") / "App/host.h"
+    source.write_text(source.read_text().replace('"calls ', '"calls ocall_x 1\\ncalls '))
+    verdict, finding = hardware_checks._counts(shop)
+    assert verdict == "failed" and finding.startswith("ocall_x: 0 of ")
+
+
+def test_a_failure_keeps_paths_and_output_out_of_the_result(emulator_sdk, monkeypatch):
+    def fail(shop, project):
+        raise SgxtuneError("cannot use /home/ada l/secret", "secret: creation gave 0x2006")
+
+    monkeypatch.setattr("sgxtune.tuner.calibration.runtime.Workshop.make", fail)
+    said = []
+    report = check_hardware(Runtime("emulator", emulator_sdk.folder), said.append)
+    machine = replace(report.machine, kernel="6.8.0-secret")
+    text = hardware_text(replace(report, machine=machine))
+    assert report.has_failed and text.count("0x2006") == 6
+    assert "secret" not in text and "ada" not in text and "secret" in "".join(said)
+
+
+def test_only_a_hardware_result_is_asked_for():
+    report = HardwareReport("hardware", None, "2.26", this_machine(), ())
+    assert "send us" in hardware_text(report) and "NOT" not in hardware_text(report)
+    assert "send us" not in hardware_text(replace(report, mode="simulation"))
+
+
+def test_on_hardware_the_sdks_stub_runtime_is_not_loaded(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/first:{tmp_path}/lib64/:/last")
+    with workshop(Runtime("hardware", tmp_path)) as shop:
+        assert shop.env["LD_LIBRARY_PATH"].split(os.pathsep) == ["/first", "/last"]
