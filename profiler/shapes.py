@@ -96,8 +96,9 @@ def _argument(parameter: Parameter, places: dict[str, tuple[int, int]], sizes: S
         return Argument(Use.IN | Use.OPAQUE, offset, length)
     use = Use.BUFFER | Use.IN * ("in" in attributes) | Use.OUT * ("out" in attributes)
     if parameter.is_string:
-        return Argument(use | Use.STRING, offset, sizes.of(parameter.element_type)[0])
-    length = 1 if "size" in attributes else sizes.of_target(parameter)
+        use, length, attributes = use | Use.STRING, sizes.of(parameter.element_type)[0], {}
+    else:
+        length = 1 if "size" in attributes else sizes.of_target(parameter)
     factors: list[int] = []
     for value in (attributes.get("size"), attributes.get("count")):
         factors += places[value] if value and value in places else (0, 0)

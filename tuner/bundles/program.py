@@ -1,7 +1,6 @@
 """Checks a bundle's steps against the EDL, and works out what must cross in each direction."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -61,8 +60,10 @@ class Program:
         self._block(self.tree, set())
         if not self.calls:
             raise mistake(self.tree, "the steps make no call", "Call something from the EDL.")
+        buffers = self.having("buffer", "rows")
+        companions = {f"{each.name}_{end}" for each in buffers for end in ("bytes", "stride")}
         for variable in self.variables.values():
-            self._check(variable)
+            self._check(variable, companions)
 
     @property
     def kind(self) -> Kind:
@@ -230,9 +231,9 @@ class Program:
         if type_name not in variable.inferred:
             variable.inferred.append(type_name)
 
-    def _check(self, variable: Variable) -> None:
+    def _check(self, variable: Variable, companions: set[str]) -> None:
         name, at = variable.name, variable.first_use
-        if name == self.index or _is_companion(name, self.having("buffer", "rows")):
+        if name == self.index or name in companions:
             raise mistake(at, f"the name '{name}' is taken", "Choose another.")
         if variable.role in ("value", "items") and variable.type == "void":
             found = " or ".join(variable.inferred) or "not known"
@@ -245,7 +246,3 @@ class Program:
         is_result = variable.role == "buffer" and variable.is_output and not variable.is_input
         if is_result and self.index and self.kind == "ocall":
             raise mistake(at, f"'{name}' would not last from batch to batch", f"Use {name}[i].")
-
-
-def _is_companion(name: str, buffers: Iterable[Variable]) -> bool:
-    return any(name in (f"{each.name}_bytes", f"{each.name}_stride") for each in buffers)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sgxtune.edl.model import Call
-from sgxtune.edl.parser import Declaration, Import, Module, parse
+from sgxtune.edl.parser import MAX_CALLS, Declaration, Import, Module, parse
 from sgxtune.edl.search import SearchPath
 from sgxtune.edl.source import Source, read_bytes
 from sgxtune.errors import Location, SgxtuneError, did_you_mean
 
 MAX_DEPTH = 64
-MAX_CALLS = 100_000
+MAX_IMPORTS = 1000  # in one file
 SWITCHLESS_EDL = "sgx_tswitchless.edl"
 # Stands in for the SDK's file on a machine that has no SDK.
 BUILT_IN = Path("<built-in>", SWITCHLESS_EDL)
@@ -75,6 +75,9 @@ class ImportTree:
         if (path, wanted) in self._expanded:
             return self._expanded[path, wanted]
 
+        if len(module.imports) > MAX_IMPORTS:
+            message = f"the file has more than {MAX_IMPORTS:,} imports"
+            raise SgxtuneError(message, "Join some of the imported files.", module.location)
         own, missing = _select(module, wanted)
         if missing and not module.imports:
             known = (each.call.name for each in module.declarations)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import lark
@@ -12,6 +13,7 @@ from sgxtune.edl.source import Source, Token
 from sgxtune.errors import Location, SgxtuneError
 
 KEYWORD = "transition_using_threads"
+MAX_CALLS = 100_000
 
 _GRAMMAR = r"""
 start: "enclave" "{" _item* "}" ";"
@@ -113,6 +115,10 @@ class Module:
 
 def parse(source: Source) -> Module:
     tokens = preprocess(source)
+    counts = Counter(token.text for token in tokens)
+    if counts["("] - counts["allow"] > MAX_CALLS:  # known long before parsing would end
+        message = f"the file declares more than {MAX_CALLS:,} calls"
+        raise SgxtuneError(message, "Split the enclave.", Location(source.path))
     end = tokens[-1].end if tokens else source.start_of_line(1)
     state = _parser().parse_interactive()
     for token in (*tokens, Token("", end, end, end)):

@@ -13,6 +13,7 @@ from sgxtune.edl.source import LEXEME, MAX_BYTES, Line, Source, Token, encode
 from sgxtune.errors import Location, SgxtuneError
 
 TIMEOUT_S = 10
+MAX_LINE_TOKENS = 4096  # beside a macro: pairing them with gcc's takes quadratic time
 _STDIN = "<stdin>"
 _MAYBE_PREDEFINED = re.compile(r"_[_A-Z]|(linux|unix|i386)$")
 _LINE_MARKER = re.compile(r'# (?P<line>\d+) ".*"(?: (?P<enter>1)| (?P<leave>2))?[ 34]*$')
@@ -80,7 +81,9 @@ def _trace(source: Source, output: str) -> list[Token]:
     tokens: list[Token] = []
     by_line = groupby(_numbered(output), lambda row: source.line_at(source.start_of_line(row[0])))
     for line, rows in by_line:
-        tokens += _align(line, [match[0] for _, row in rows for match in LEXEME.finditer(row)])
+        tokens += _align(
+            source, line, [match[0] for _, row in rows for match in LEXEME.finditer(row)]
+        )
     return tokens
 
 
@@ -102,7 +105,7 @@ def _numbered(output: str) -> Iterator[tuple[int, str]]:
             number += 1
 
 
-def _align(line: Line, seen: list[str]) -> list[Token]:
+def _align(source: Source, line: Line, seen: list[str]) -> list[Token]:
     """Pair what gcc made of a line with what is written there."""
     if not seen:
         return []
@@ -111,6 +114,9 @@ def _align(line: Line, seen: list[str]) -> list[Token]:
         return [Token(text, at, at, at, written=False) for text in seen]
     if seen == [token.text for token in line.tokens]:
         return line.tokens
+    if len(line.tokens) > MAX_LINE_TOKENS:
+        message = f"this line has a macro and more than {MAX_LINE_TOKENS:,} tokens"
+        raise SgxtuneError(message, "Break it into shorter lines.", source.location(line.start))
     # Backwards, so that the semicolon after a macro pairs with the last one in the output.
     written, seen = line.tokens[::-1], seen[::-1]
     matcher = SequenceMatcher(None, [token.text for token in written], seen)

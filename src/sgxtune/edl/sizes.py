@@ -6,6 +6,7 @@ import re
 from sgxtune.edl.model import Aggregate, Enumeration, Interface, Parameter
 
 POINTER = 8, 8
+MAX_DEPTH = 64
 _NAMES = {
     1: "char bool _Bool int8_t uint8_t",
     2: "short int16_t uint16_t",
@@ -35,6 +36,7 @@ class Sizes:
     def __init__(self, interface: Interface) -> None:
         self._types = {each.name: each for each in interface.types}
         self._open: set[str] = set()
+        self._known: dict[str, tuple[int, int]] = {}  # or nested types take exponential time
 
     def of(self, type_name: str) -> tuple[int, int]:
         """Its size and its alignment."""
@@ -49,7 +51,9 @@ class Sizes:
         if words[0] == "enum" or isinstance(defined, Enumeration):
             return 4, 4
         if isinstance(defined, Aggregate) and defined.name not in self._open:
-            return self._of_aggregate(defined)
+            if defined.name not in self._known:
+                self._known[defined.name] = self._of_aggregate(defined)
+            return self._known[defined.name]
         if words[0] not in _SCALARS:
             raise Unsized(f"the size of {type_name.removeprefix('const ')} is in a header")
         return _SCALARS[words[0]], _SCALARS[words[0]]
@@ -61,6 +65,8 @@ class Sizes:
         return self.of(pointer.element_type)[0] * math.prod(pointer.dimensions)
 
     def _of_aggregate(self, aggregate: Aggregate) -> tuple[int, int]:
+        if len(self._open) == MAX_DEPTH:
+            raise Unsized(f"its types are nested more than {MAX_DEPTH} deep")
         end, widest = 0, 1
         self._open.add(aggregate.name)
         try:

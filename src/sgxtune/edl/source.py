@@ -5,18 +5,20 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from sgxtune.errors import Location, SgxtuneError
 
 MAX_BYTES = 4 << 20
+MAX_TOKENS = 1_000_000
 _NEWLINE = re.compile(r"\r\n?|\n")
 # As in gcc, an unclosed quote runs to the end of its line, and hides any comment there.
 LEXEME = re.compile(
     r"""(?P<newline>\r\n?|\n)
-      | (?P<comment>//[^\r\n]*|/\*.*?\*/)
-      | (?P<token>\w+|"[^"\r\n]*"?|'[^'\r\n]*'?|/\*|[^ \t\f\v])""",
+      | (?P<comment>//[^\r\n]*|/\*.*?(?:\*/|(?P<unclosed>\Z)))
+      | (?P<token>\w+|"[^"\r\n]*"?|'[^'\r\n]*'?|[^ \t\f\v])""",
     re.ASCII | re.DOTALL | re.VERBOSE,
 )
 _CONTINUATION = re.compile(r"\\[ \t\f\v]*(?:\r\n?|\n)")
@@ -90,12 +92,15 @@ class Source:
 
     def _scan(self, line_start: int) -> list[Line]:
         joined, unjoin = _join_continuations(self.text)
+        if next(islice(LEXEME.finditer(joined), MAX_TOKENS, None), None):
+            message = f"{self.path} has more than {MAX_TOKENS:,} tokens, comments and lines"
+            raise SgxtuneError(message, "Split it into files that it imports.")
         lines: list[Line] = []
         tokens: list[Token] = []
         branches = [0]
         gap = None
         for match in LEXEME.finditer(joined, line_start):
-            if match.lastgroup == "comment":
+            if match.lastgroup == "comment" and match["unclosed"] is None:
                 continue
             start, end = unjoin(match.start()), unjoin(match.end() - 1) + 1
             if match.lastgroup == "newline":
@@ -104,7 +109,7 @@ class Source:
                     _follow_conditional(lines[-1], branches)
                     gap = None
                 line_start, tokens = end, []
-            elif match[0] == "/*":
+            elif match.lastgroup == "comment":
                 raise SgxtuneError("unclosed comment", "End it with */.", self.location(start))
             else:
                 tokens.append(Token(match[0], start, end, gap or start))
