@@ -78,7 +78,14 @@ def record(
     if calibration and calibration.mode == manifest.mode:
         costs = NativeCosts(calibration.ecall_ns, calibration.ocall_ns)
         manifest = replace(manifest, native_costs=costs)
-    write_manifest(folder, manifest)
+    try:
+        write_manifest(folder, manifest)
+    except OSError as error:
+        raise SgxtuneError(
+            f"the command ended with status {outcome.exit_status}, but its trace could not be "
+            f"finished: {error.strerror}",
+            f"{folder} is kept, and opens with its names while the binaries are unchanged.",
+        ) from error
     for name in (CONTROL_FILE, JOURNAL_FILE, SHAPES_FILE):
         (folder / name).unlink(missing_ok=True)
     return manifest, outcome

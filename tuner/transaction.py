@@ -80,7 +80,8 @@ def _roll_back(root: Path) -> bool:
     for change, data in found.items():
         if data not in (change.before, change.after):
             raise SgxtuneError(f"{change.name} was edited after an interrupted apply", by_hand)
-    for change, data in found.items():
+    # Last first: on a full disk, each step then finds the room that it had on the way here.
+    for change, data in reversed(found.items()):
         draft_of(root / name_in(root, change.name)).unlink(missing_ok=True)
         if data != change.before or data is None:
             _put(root, change.name, change.before)

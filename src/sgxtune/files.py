@@ -21,6 +21,10 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
 @contextlib.contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Replace `path`, keeping its links, owner and permissions; `mode` is for a new file."""
+    if path.is_fifo() or path.is_char_device():  # such as /dev/stdout, which must stay what it is
+        with path.open("wb") as stream:
+            yield stream
+        return
     target = path.resolve()
     draft = draft_of(target)
     try:

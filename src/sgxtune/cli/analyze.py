@@ -18,6 +18,7 @@ from sgxtune.cli.options import (
 from sgxtune.cli.selection import load_traces, selection_options, target_for
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import SgxtuneError
+from sgxtune.files import write_atomically
 from sgxtune.text import counted
 
 if TYPE_CHECKING:
@@ -103,9 +104,9 @@ def command(
         )
     if sarif:
         sources = find_sources(trace.manifest for trace in traces)
-        sarif.write_text(analysis_sarif(analysis, sources), encoding="utf-8")
+        write_atomically(sarif, analysis_sarif(analysis, sources).encode())
     if markdown:
-        markdown.write_text(analysis_markdown(analysis), encoding="utf-8")
+        write_atomically(markdown, analysis_markdown(analysis).encode())
     if as_json:
         click.echo(analysis_json(analysis))
     else:

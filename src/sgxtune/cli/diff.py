@@ -7,6 +7,7 @@ import click
 
 from sgxtune.cli.analyze import check_outputs, force_option, markdown_option
 from sgxtune.cli.options import PATH, amount
+from sgxtune.files import write_atomically
 
 
 @click.command("diff", epilog="Example: sgxtune diff main.trace branch.trace --fail-above 10")
@@ -47,7 +48,7 @@ def command(
     check_outputs(markdown, force=force)
     comparison = compare(Trace(old), Trace(new), fail_above_percent=fail_above, unit=unit)
     if markdown:
-        markdown.write_text(comparison_markdown(comparison), encoding="utf-8")
+        write_atomically(markdown, comparison_markdown(comparison).encode())
     if as_json:
         click.echo(comparison_json(comparison))
     else:
