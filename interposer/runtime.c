@@ -12,7 +12,10 @@ typedef void *(*dlsym_function)(void *handle, const char *name);
 
 const struct runtime *_Atomic loaded_runtime;
 
-static dlsym_function real_dlsym(void)
+/* AddressSanitizer calls dlsym before it has mapped its shadow memory. */
+#define BEFORE_SANITIZERS __attribute__((no_sanitize_address))
+
+BEFORE_SANITIZERS static dlsym_function real_dlsym(void)
 {
     static dlsym_function _Atomic found;
     if (!found)
@@ -132,7 +135,7 @@ static bool is_interposed(const char *name)
 
 /* Where the dlsym in thunks.c jumps to. Sanitizers get here before libc is ready. */
 dlsym_function choose_dlsym(void *handle, const char *name);
-dlsym_function choose_dlsym(void *handle, const char *name)
+BEFORE_SANITIZERS dlsym_function choose_dlsym(void *handle, const char *name)
 {
     bool is_sgx = name[0] == 's' && name[1] == 'g' && name[2] == 'x' && name[3] == '_';
     return is_sgx && handle != RTLD_NEXT && is_interposed(name) ? dlsym_of_sgx_function

@@ -141,7 +141,7 @@ static enum loss_cause make_room(void)
     return cause;
 }
 
-bool writer_advance(void)
+bool writer_advance(bool is_call)
 {
     if (writer.losses_before_retry) {
         writer.losses_before_retry--;
@@ -152,7 +152,7 @@ bool writer_advance(void)
             return true;
         writer.losses_before_retry = LOSSES_BETWEEN_RETRIES;
     }
-    session_count_loss(writer.cause, 1);
+    session_count_loss(writer.cause, is_call);
     return false;
 }
 

@@ -29,7 +29,7 @@ struct ticket {
 };
 
 bool writer_start(void);
-bool writer_advance(void);
+bool writer_advance(bool is_call); /* arguments that are lost are not a lost call */
 void writer_finish_copied(uint64_t position, uint8_t route, uint16_t status, uint64_t end_ticks);
 
 static inline void keep_order(void)
@@ -44,12 +44,12 @@ static inline struct ticket writer_begin(struct event call)
     if (experiment.untraced)
         return ticket;
     if (writer.busy) {
-        session_count_loss(LOSS_SIGNAL_HANDLER, 1);
+        session_count_loss(LOSS_SIGNAL_HANDLER, call.kind <= EVENT_OCALL);
         return ticket;
     }
     writer.busy = true;
     keep_order();
-    if (writer.next != writer.end || writer_advance()) {
+    if (writer.next != writer.end || writer_advance(call.kind <= EVENT_OCALL)) {
         struct event *event = writer.next++;
         __builtin_prefetch(event + 8, 1);
         ticket.position = writer.first + (uint64_t)(event - writer.window->events);

@@ -19,7 +19,7 @@ def app(sdk: Sdk, tmp_path_factory: pytest.TempPathFactory) -> Path:
         edl=source("Enclave.edl", "void many_%d(void);"),
         enclave=source("Enclave.c", "many_%d();"),
         app=source("App.c", "void many_%d(void) {}"),
-        tcs=34,
+        tcs=202,
         switchless=True,
     )
     make(sdk, folder)

@@ -14,7 +14,7 @@ from sgxtune.profiler.format import ECALL, Route
 from sgxtune.profiler.trace import NO_PARENT, Trace, split_key
 
 PROGRAMS = Path(__file__).parent / "programs"
-MANY_OCALLS = 300
+MANY_OCALLS = 1000
 
 
 class Call(NamedTuple):

@@ -116,13 +116,17 @@ def test_each_enclave_keeps_its_own_calls(record, app):
     assert (last.enclave, last.status) == (0, own_counts(recording.stdout)["refusal"])
 
 
-def test_hundreds_of_ocalls_keep_their_identity(record, app):
+def test_a_thousand_ocalls_keep_their_identity(record, app):
     names = [call.name for call in record(app, "many_ocalls").calls]
     assert names == ["call_all", *(f"many_{number}" for number in range(MANY_OCALLS))]
 
 
 def test_concurrent_threads_lose_nothing(record, app):
-    assert list(record(app, "threads", "700").count("tid").values()) == [701] * 32
+    assert list(record(app, "threads", "700").count("tid").values()) == [701] * 200
+
+
+def test_thousands_of_brief_threads_lose_nothing(record, app):
+    assert record(app, "swarm").count("name") == {"burst": 3000, "pong": 3000}
 
 
 def test_argument_values_stay_out_of_a_trace_that_only_its_owner_reads(record, app):

@@ -26,6 +26,11 @@ def test_the_size_cap_is_kept(record, app):
     assert sum(each.stat().st_size for each in record.trace.glob("thread-*")) <= 200 << 10
 
 
+def test_lost_arguments_are_not_counted_as_lost_calls(record, app):
+    options = f"--max-size 200K --args --edl {app.parent}/Enclave/Enclave.edl"
+    assert_accounted_for(record(app, "plain", str(CALLS), options=options), "size cap")
+
+
 def test_a_file_size_limit_does_not_kill_the_target(record, app):
     recording = record("sh", "-c", f"ulimit -f 200; exec {app} plain {CALLS}")
     assert_accounted_for(recording, "file size")

@@ -207,12 +207,17 @@ static void run_threads(int rounds, int at_once)
 
 static void threads(void)
 {
-    run_threads(1, 32);
+    run_threads(1, 200);
 }
 
 static void brief_threads(void)
 {
     run_threads(300, 1);
+}
+
+static void swarm(void)
+{
+    run_threads(300, 10);
 }
 
 static void fork_a_caller(void)
@@ -311,6 +316,7 @@ int main(int argc, char **argv)
         SCENARIO(many_ocalls),
         SCENARIO(threads),
         SCENARIO(brief_threads),
+        SCENARIO(swarm),
         SCENARIO(forked),
         SCENARIO(forked_in_ocall),
         SCENARIO(executed),
