@@ -64,9 +64,9 @@ def _add(summary: Summary, trace: Trace, totals: dict[CallSummary, _Totals]) -> 
         weights = ours["length_ns"] / seen_ns
         for batch in trace.batches(thread.thread) if len(ours) else ():
             row = np.searchsorted(np.cumsum(ours["events"])[:-1], batch.position, side="right")
-            pairs, found = np.unique(batch.key << 32 | row, return_counts=True)
+            pairs, found = np.unique(batch.key << 29 | row, return_counts=True)
             for pair, count in zip(pairs.tolist(), found.tolist(), strict=True):
-                call, at = thread.calls[pair >> 32], pair % 2**32
+                call, at = thread.calls[pair >> 29], pair % 2**29  # a key has 34 bits
                 weighted = count * weights[at]
                 counts[call][period[is_ours][at]] += weighted
                 totals[call].cost_error += (

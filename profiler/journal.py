@@ -1,11 +1,11 @@
 """Reads the rare facts that the interposer appends while the target runs."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 from sgxtune.profiler.format import JOURNAL_FILE
+from sgxtune.profiler.manifest import from_json
 
 Note = dict[str, Any]
 
@@ -16,8 +16,8 @@ def read_journal(folder: Path) -> dict[str, list[Note]]:
     with (folder / JOURNAL_FILE).open("rb") as file:
         for line in file:
             try:
-                note = _as_file_names(json.loads(line))
-            except ValueError:
+                note = _as_file_names(from_json(line))
+            except (ValueError, RecursionError):
                 continue
             if isinstance(note, dict) and isinstance(note.get("kind"), str):
                 notes.setdefault(note["kind"], []).append(note)

@@ -193,7 +193,7 @@ class Manifest:
     # The rest is filled in when the target has ended.
     finished: bool = False
     exit_status: int | None = None  # as a shell gives it
-    signal: int | None = None  # that killed the command
+    signal: Annotated[int, msgspec.Meta(gt=0, lt=128)] | None = None  # that killed the command
     left_running: bool = False  # recording stopped before every process had ended
     duration_ns: int = 0
     mode: Mode = "unknown"
@@ -220,6 +220,17 @@ class Manifest:
         return replace(self.machine, affinity_cpus=cpus).cores
 
 
+def from_json(data: bytes) -> object:
+    """Refuses numbers that no trace holds, on which later arithmetic would fail."""
+
+    def whole(text: str) -> int:
+        if abs(number := int(text)) >= 2**64:
+            raise ValueError("a number is out of range")
+        return number
+
+    return json.loads(data, parse_int=whole, parse_constant=whole)
+
+
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     document = {"format": FORMAT, "version": VERSION, **asdict(manifest)}
     write_atomically(folder / FILE, json.dumps(document, indent=1).encode(), mode=0o600)
@@ -231,7 +242,7 @@ def read_manifest(folder: Path) -> Manifest:
         problem = "is not a trace" if folder.exists() else "does not exist"
         raise SgxtuneError(f"{folder} {problem}", "Name a folder made by `sgxtune record -o`.")
     try:
-        document = msgspec.convert(json.loads(path.read_bytes()), dict[str, object])
+        document = msgspec.convert(from_json(path.read_bytes()), dict[str, object])
         if document.get("format") != FORMAT:
             raise ValueError("it is not sgxtune's")
         if document.get("version") != VERSION:

@@ -44,7 +44,9 @@ class ThreadFile:
 
     def read(self, first: int, end: int) -> NDArray[np.void]:
         count = max(0, min(end, self._stored) - first)
-        stored = np.fromfile(self._path, EVENT, count, offset=first * EVENT.itemsize)
+        stored = np.empty(0, EVENT)  # the file may be missing
+        if count:
+            stored = np.fromfile(self._path, EVENT, count, offset=first * EVENT.itemsize)
         newest = self._newest[max(0, first - self._stored) : max(0, end - self._stored)]
         return np.concatenate([stored, newest]) if len(newest) else stored
 

@@ -2,10 +2,11 @@
 
 import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -367,6 +368,7 @@ def _recovered(folder: Path, manifest: Manifest) -> Manifest:
     from sgxtune.profiler.describe import describe  # pyelftools is slow to import
 
     try:
-        return describe(folder, manifest)
-    except (LookupError, TypeError, ValueError) as error:
+        # What the journal adds gets the checks that a manifest on the disk does.
+        return msgspec.convert(asdict(describe(folder, manifest)), Manifest)
+    except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise SgxtuneError(f"{folder} is unfinished and damaged", "Record it again.") from error

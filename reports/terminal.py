@@ -29,9 +29,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
         if header.startswith(">"):
-            grid.add_column(header[1:], justify="right", no_wrap=True)
+            grid.add_column(plain(header[1:]), justify="right", no_wrap=True)
         else:
-            grid.add_column(header, overflow="fold")
+            grid.add_column(plain(header), overflow="fold")
     for row in rows:
         grid.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
     return grid
