@@ -178,8 +178,7 @@ def _wire_generator(request: BuildRequest, generator: Call, wiring: Wiring) -> N
 def _wire_script(script: str, generator: Call, everything: list[Call], wiring: Wiring) -> None:
     command = f"sh {_paths([script], generator)}"
     if generator.name in FIND_SGX:
-        body = (call for call in everything if call.function == generator.name)
-        if not any("${SGX_EDGER8R}" in call.arguments for call in body):
+        if not any("${SGX_EDGER8R}" in c.arguments for c in _body(generator.name, everything)):
             raise Unpatchable(f"it is not clear how {generator.name} runs edger8r")
         wiring.insert(
             generator.start, f"set(SGX_EDGER8R {command} ${{SGX_EDGER8R}})\n{generator.indent}"
@@ -196,6 +195,15 @@ def _wire_script(script: str, generator: Call, everything: list[Call], wiring: W
         raise Unpatchable("it is not clear which word of a custom command is edger8r")
     for place in tools:
         wiring.insert(place, f"{command} ")
+
+
+def _body(function: str, everything: list[Call]) -> Iterator[Call]:
+    """With the bodies of the functions that it calls."""
+    names = [function]
+    for name in names:
+        for call in (each for each in everything if each.function == name):
+            names += [call.name] * (call.name not in names)
+            yield call
 
 
 def _wire_host(entry: str, host: Target, wiring: Wiring) -> None:
