@@ -149,7 +149,7 @@ def analyze_summary(
         ),
         calls=tuple(calls),
         sdk_calls=tuple(statistics(call, summary.active_ns) for call in summary.runtime_calls),
-        enclaves=_enclaves(summary, choice),
+        enclaves=_enclaves(summary, choice, platform),
         warnings=tuple(dict.fromkeys((*gaps, *cautions))),
         sampling=sampling,
         counters=tuple({c.name: c for each in manifests for c in each.counters}.values()),
@@ -202,7 +202,8 @@ def _rounded(effect: Effect) -> Replay:
     return Replay(round(effect.saved_ns), round(effect.cpu_ns), effect.served_share, break_even_ns)
 
 
-def _enclaves(summary: Summary, choice: Choice) -> tuple[EnclaveFinding, ...]:
+def _enclaves(summary: Summary, choice: Choice, platform: Platform) -> tuple[EnclaveFinding, ...]:
+    before_fallback, before_sleep = choice.retries(platform)
     loads: dict[str, list[Enclave]] = defaultdict(list)
     for trace in summary.traces:
         for enclave in summary.enclaves(trace):
@@ -227,8 +228,8 @@ def _enclaves(summary: Summary, choice: Choice) -> tuple[EnclaveFinding, ...]:
                 counts=WorkerCounts(*map(sum, zip(*counts, strict=True))) if counts else None,
                 trusted_workers=choice.workers.get((name, "ecall"), 0),
                 untrusted_workers=choice.workers.get((name, "ocall"), 0),
-                retries_before_fallback=choice.retries_before_fallback,
-                retries_before_sleep=choice.retries_before_sleep,
+                retries_before_fallback=before_fallback,
+                retries_before_sleep=before_sleep,
             )
         )
     return tuple(findings)

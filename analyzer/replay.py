@@ -35,8 +35,14 @@ class Choice:
 
     calls: frozenset[CallSummary] = frozenset()
     workers: Mapping[PoolName, int] = field(default_factory=dict)
-    retries_before_fallback: int = DEFAULT_RETRIES
-    retries_before_sleep: int = DEFAULT_RETRIES
+    retries_before_fallback: int = 0
+    retries_before_sleep: int = 0
+
+    def retries(self, platform: Platform) -> tuple[int, int]:
+        """Before fallback and before sleep, with the transport's defaults filled in."""
+        hot = (HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP)
+        fallback, sleep = hot if platform.transport == "hot" else (DEFAULT_RETRIES, DEFAULT_RETRIES)
+        return self.retries_before_fallback or fallback, self.retries_before_sleep or sleep
 
 
 @dataclass
@@ -97,13 +103,7 @@ class _Machine:
         self._window, self._choice, self._platform = window, choice, platform
         self._cores, self._result = cores, result
         self._is_hot = platform.transport == "hot"
-        retries = (choice.retries_before_fallback, choice.retries_before_sleep)
-        hot = (HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP)
-        defaults = hot if self._is_hot else (DEFAULT_RETRIES, DEFAULT_RETRIES)
-        self._patience_ns, self._doze_ns = (
-            (default if asked in (0, DEFAULT_RETRIES) else asked) * platform.pause_ns
-            for asked, default in zip(retries, defaults, strict=True)
-        )
+        self._patience_ns, self._doze_ns = (n * platform.pause_ns for n in choice.retries(platform))
         self._pools = {name: _Pool(name) for name, count in choice.workers.items() if count}
         phases = (turn * _GOLDEN_RATIO % 1 for turn in itertools.count(number))
         for name, pool in self._pools.items():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sgxtune.analyzer.findings import Analysis
-from sgxtune.analyzer.replay import DEFAULT_RETRIES
+from sgxtune.analyzer.replay import Choice
 from sgxtune.edl.reader import read_interface
 from sgxtune.edl.search import SearchPath
 from sgxtune.errors import SgxtuneError, did_you_mean
@@ -66,13 +66,14 @@ class Planner:
     def plan(self, analysis: Analysis) -> Plan:
         enclave = next(each for each in analysis.enclaves if each.name == self._image.name)
         calls = [call for call in analysis.calls if call.enclave == enclave.name]
+        fallback, sleep = Choice().retries(analysis.platform)
         switchless = replace(
             self._plan.switchless,
             calls=tuple(call.name for call in calls if call.verdict == "switchless"),
             trusted_workers=enclave.trusted_workers,
             untrusted_workers=enclave.untrusted_workers,
-            retries_before_fallback=_unless_default(enclave.retries_before_fallback),
-            retries_before_sleep=_unless_default(enclave.retries_before_sleep),
+            retries_before_fallback=_unless_default(enclave.retries_before_fallback, fallback),
+            retries_before_sleep=_unless_default(enclave.retries_before_sleep, sleep),
             transport=analysis.platform.transport,
         )
         return replace(self._plan, switchless=switchless)
@@ -93,8 +94,8 @@ def plan_to_start_from(path: Path, edl: Path, search: SearchPath) -> Plan:
     return replace(old.plan, search_path=plan.search_path) if old else plan
 
 
-def _unless_default(retries: int) -> int | None:
-    return None if retries == DEFAULT_RETRIES else retries
+def _unless_default(retries: int, default: int) -> int | None:
+    return None if retries == default else retries
 
 
 def _choose_image(manifest: Manifest, wanted: str | None, old: PlanFile | None) -> Image:

@@ -345,3 +345,26 @@ def test_a_trace_ten_times_as_long_gives_the_same_verdicts(new_trace, seed):
     assert {name: few[name].rule for name in few} == {name: many[name].rule for name in many}
     assert short.enclaves == long.enclaves
     assert long.saved_ns == pytest.approx(10 * short.saved_ns, rel=0.02)
+
+
+HOT = replace(PLATFORM, transport="hot", hot_ecall_ns=150, hot_ocall_ns=100)
+
+
+def test_on_the_hot_channel_the_waiting_caller_makes_the_ocalls(new_trace):
+    maker = new_trace()
+    thread = maker.thread()
+    for _ in range(500):
+        with thread.inside("put"):
+            thread.call("o_time")
+    analysis, calls = judged(maker, platform=HOT, cores=2)
+    assert (calls["put"].saved_ns, calls["o_time"].saved_ns) == (500 * 2850, 500 * 2400)
+    enclave = analysis.enclaves[0]
+    assert (enclave.trusted_workers, enclave.untrusted_workers) == (1, 0)
+    assert (enclave.retries_before_fallback, enclave.retries_before_sleep) == (500, 2000)
+
+
+def test_on_the_hot_channel_no_call_waits_for_a_sleeping_worker(new_trace):
+    replays = Replays(bursts(new_trace(), 50, 5, 10_000_000))
+    result = replay(sample(replays.summary, replays.costs), replays.choice(), HOT, 8)
+    put = replays.calls["put"]
+    assert (result.offered[put], result.served[put], result.saved_ns[put]) == (250, 5, 5 * 2850)
