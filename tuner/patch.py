@@ -13,7 +13,7 @@ from sgxtune.tuner import edits, tcs, transaction
 from sgxtune.tuner.builds.model import BuildPatch, BuildRequest, WorkerSettings
 from sgxtune.tuner.builds.toolchain import stem_of
 from sgxtune.tuner.builds.wiring import patch_build
-from sgxtune.tuner.bundles.compiler import compile_bundles
+from sgxtune.tuner.bundles.compiler import Bundles, compile_bundles
 from sgxtune.tuner.bundles.generate import generate
 from sgxtune.tuner.bundles.sites import Rewrite, rewrites
 from sgxtune.tuner.changes import Change
@@ -65,7 +65,9 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
         require_worker_library(sdk_folder(), "this plan", OLD_SDK_REMEDY)
     parts = [generate(bundles, stem, () if wanted.is_hot else wanted.calls)] if bundles else []
     woven, overlay, interface = _with_parts(plan_file, start, parts)
-    warnings = check_calls(plan_file, interface, allow_unsafe)
+    warnings = check_calls(plan_file, interface, allow_unsafe) + _cached_ecalls(
+        bundles, wanted.calls
+    )
     workers = worker_settings(plan_file, interface)
     if wanted.is_hot:
         parts.append(channel(stem, interface, wanted, workers))
@@ -113,6 +115,15 @@ def _start(file: PlanFile) -> _Start:
     ours = [section for section in sections if section.plan == plan or section.edl == edl]
     others = [section for section in sections if section not in ours]
     return _Start(plan, edl, Unpatched.rebuild(file.root, ours), ours, others)
+
+
+def _cached_ecalls(bundles: Bundles, switchless: Sequence[str]) -> list[str]:
+    return [
+        f"'{memo.call.name}' is cached, and its misses cross as ecall_bundle_{memo.config.name}: "
+        "list that under [switchless] instead."
+        for memo in bundles.memos
+        if memo.call.kind == "ecall" and memo.call.name in switchless and not memo.config.unbundled
+    ]
 
 
 def _with_parts(

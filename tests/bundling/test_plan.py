@@ -169,3 +169,9 @@ def test_a_cmake_build_gets_a_cache_with_no_edit(sdk, tmp_path):
     make(sdk, tmp_path)
     assert run(sdk, tmp_path, "./app").stdout == expected
     assert b"ecall_bundle_b_check" in (tmp_path / "enclave.signed.so").read_bytes()
+
+
+def test_a_cached_ecall_that_is_to_be_switchless_gets_a_warning(tmp_path, project_with_bundles):
+    plan = project_with_bundles(tmp_path, '[switchless]\ncalls = ["e_square", "o_square"]')
+    warnings = prepare(read_plan(plan / "sgxtune.toml")).warnings
+    assert [each.split("'")[1] for each in warnings if "is cached" in each] == ["e_square"]
