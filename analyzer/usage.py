@@ -9,8 +9,8 @@ import numpy as np
 from sgxtune.analyzer.findings import Activity, Usage
 from sgxtune.analyzer.summary import CallSummary, Summary, ThreadSummary
 from sgxtune.profiler import manifest
+from sgxtune.profiler.batch import NO_PARENT, Ints
 from sgxtune.profiler.format import SAMPLE_PERIOD_NS, Switch
-from sgxtune.profiler.trace import NO_PARENT, Ints
 
 # With fewer, a sampled counter says too little of a call to be shown.
 LEAST_SAMPLES = 10

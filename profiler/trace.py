@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,16 @@ from numpy.typing import NDArray
 
 from sgxtune.edl.model import Kind
 from sgxtune.errors import SgxtuneError
+from sgxtune.profiler.batch import (
+    NO_PARENT,
+    Arguments,
+    Batch,
+    Bools,
+    Ints,
+    parents_of,
+    split_key,
+    still_open,
+)
 from sgxtune.profiler.format import (
     ECALL,
     ECALL_ARGUMENTS,
@@ -30,12 +40,7 @@ from sgxtune.profiler.selection import EVERYTHING, Selection
 from sgxtune.profiler.threads import ThreadFile
 
 BATCH_EVENTS = 1 << 16
-NO_PARENT = -1
 _NEVER_NS = 2**62
-_FEW_LEVELS = 4
-
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -45,50 +50,6 @@ class Thread:
     pid: int
     tid: int
     events: int  # that are there to be read
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Consecutive calls of one thread, in the order in which they began.
-
-    `key` identifies a call of one enclave; `split_key` takes it apart. A parent is the enclosing
-    call on the same thread: an OCALL served by a worker has none that can be seen.
-    """
-
-    key: Ints
-    position: Ints  # in the thread's file
-    parent_key: Ints  # or NO_PARENT
-    parent_position: Ints  # or NO_PARENT
-    route: NDArray[np.uint8]
-    depth: NDArray[np.uint16]
-    status: NDArray[np.uint16]
-    site: NDArray[np.uint16]
-    start_ns: Ints
-    duration_ns: Ints  # 0 where unfinished
-    finished: NDArray[np.bool_]
-    parent_finished: NDArray[np.bool_]  # and is selected: its time holds this call's
-    selected: NDArray[np.bool_]
-
-    def only_selected(self) -> "Batch":
-        if self.selected.all():
-            return self
-        return Batch(*(getattr(self, each.name)[self.selected] for each in fields(self)))
-
-    @property
-    def is_ecall(self) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = self.key >> 16 & 3 == ECALL
-        return found
-
-
-@dataclass(frozen=True)
-class Arguments:
-    """Of one thread's calls that succeeded, in the order in which they ended."""
-
-    key: Ints
-    end_ns: Ints
-    bytes: Ints  # of buffers, in and out
-    input: Ints  # a fingerprint; 0 where the call has more than could be seen
-    output: Ints
 
 
 @dataclass(frozen=True)
@@ -105,11 +66,6 @@ class _Bounds:
         inside = (position >= self.first) & (position < self.end)
         inside &= (start_ns >= self.from_ns) & (start_ns < self.to_ns) & (end_ns <= self.to_ns)
         return inside if self.enclaves is None else inside & np.isin(enclave, self.enclaves)
-
-
-def split_key(key: int) -> tuple[int, int, int]:
-    """The enclave's number, ECALL or OCALL, and the index."""
-    return key >> 18, key >> 16 & 3, key & 0xFFFF
 
 
 class Trace:
@@ -258,7 +214,7 @@ class Trace:
                 raw = f"V{EVENT.itemsize}"
                 events = np.concatenate([ancestors.view(raw), events.view(raw)]).view(EVENT)
                 yield self._batch(events, position, bounds, len(ancestors))
-                is_open = _still_open(events["depth"])
+                is_open = still_open(events["depth"])
                 ancestors, their_positions = events[is_open], position[is_open]
 
     def is_worker(self, thread: Thread) -> bool:
@@ -301,7 +257,7 @@ class Trace:
         key |= events["kind"].astype(np.int64) << 16 | events["index"]
         start, end = (events[each].astype(np.int64) for each in ("start_ticks", "end_ticks"))
         finished = end != 0
-        parent = _parents(events["depth"])
+        parent = parents_of(events["depth"])
         # A call's true parent may have been lost, or begun before a fork.
         known = (parent != NO_PARENT) & (~finished[parent] | (end[parent] >= start))
         new = slice(ancestors, None)
@@ -338,29 +294,6 @@ def _is_call(events: NDArray[np.void]) -> Bools:
 def _as_ns(ticks: Ints, ticks_per_ns: float) -> Ints:
     # The limit, thirteen days, keeps sums over a damaged file from overflowing.
     return np.clip(np.rint(ticks / ticks_per_ns), 0, 2**50).astype(np.int64)
-
-
-def _parents(depth: NDArray[np.uint16]) -> Ints:
-    """For each event, the position of the last one before it that is one level up."""
-    count = len(depth)
-    parent = np.full(count, NO_PARENT)
-    if (deepest := int(depth.max(initial=0))) <= _FEW_LEVELS:  # a pass for each beats sorting
-        for level in range(deepest):
-            last = np.maximum.accumulate(np.where(depth == level, np.arange(count), NO_PARENT))
-            parent = np.where(depth == level + 1, last, parent)
-    else:
-        order = np.argsort(depth, kind="stable")
-        ranks = depth[order].astype(np.int64) * count + order
-        before = np.searchsorted(ranks, ranks - count) - 1
-        found = (before >= 0) & (ranks[before] // count == ranks // count - 1)
-        parent[order] = np.where(found, order[before], NO_PARENT)
-    return parent
-
-
-def _still_open(depth: NDArray[np.uint16]) -> NDArray[np.bool_]:
-    """The events that later ones may be nested in: those that nothing as shallow follows."""
-    shallowest_after = np.minimum.accumulate(depth[::-1])[::-1][1:]
-    return np.append(depth[:-1] < shallowest_after, True)
 
 
 def _recovered(folder: Path, manifest: Manifest) -> Manifest:

@@ -58,7 +58,8 @@ def print_bundles(out: Console, analysis: Analysis) -> None:
     )
     print_table(out, table(["Kind", ">Seen", ">Alone", ">Adds", "Calls"], rows))
     if rest := len(analysis.bundles) - len(shown):
-        out.print(f"--json has {counted(rest, 'other')}.")
+        added_ns = analysis.bundles_saved_ns - sum(each.added_ns for each in shown)
+        out.print(f"--json has {counted(rest, 'other')}, adding {duration(added_ns)}.")
     out.print(plain(bundles_conclusion(analysis)))
     if not analysis.has_arguments:
         out.print("To find calls to cache, record with --args.")

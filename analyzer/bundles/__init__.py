@@ -13,7 +13,7 @@ from sgxtune.analyzer.bundles.streams import Stream, sample, streams, symbol_of
 from sgxtune.analyzer.efficiency import Costs
 from sgxtune.analyzer.findings import Analysis, BundleFinding, BundleKind, Memo
 from sgxtune.analyzer.summary import CallSummary, Summary
-from sgxtune.profiler.trace import Ints
+from sgxtune.profiler.batch import Ints
 from sgxtune.text import duration
 
 BATCH_SIZE = 256

@@ -11,7 +11,7 @@ from sgxtune.analyzer.bundles.mining import LEAST_COUNT
 from sgxtune.analyzer.bundles.streams import can_bundle
 from sgxtune.analyzer.findings import Memo
 from sgxtune.analyzer.summary import CallSummary, Summary
-from sgxtune.profiler.trace import Ints
+from sgxtune.profiler.batch import Ints
 
 MOST_CALLS = 20_000_000  # whose fingerprints are all in memory at once
 SIZES = (1, 16, 256, 4096)
@@ -49,12 +49,14 @@ def find_memos(summary: Summary) -> dict[CallSummary, Memo]:
     return {call: memo for call, memo in found.items() if memo}
 
 
-def _is_eligible(call: CallSummary) -> bool:
+def _acts(call: CallSummary) -> bool:
     words = [each.lower() for each in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", call.name)]
-    acts = any(map(_ACTION.fullmatch, words)) and _QUERIES.isdisjoint(words)
-    return (
-        can_bundle(call) and bool(call.entry.has_result) and call.count >= LEAST_COUNT and not acts
-    )
+    return any(map(_ACTION.fullmatch, words)) and _QUERIES.isdisjoint(words)
+
+
+def _is_eligible(call: CallSummary) -> bool:
+    is_frequent = call.count >= LEAST_COUNT
+    return can_bundle(call) and bool(call.entry.has_result) and is_frequent and not _acts(call)
 
 
 def _histories(summary: Summary, wanted: set[CallSummary]) -> dict[CallSummary, list[_History]]:
@@ -135,7 +137,9 @@ def _invalidators(call: CallSummary, histories: list[_History]) -> list[CallSumm
             return None
         chosen.append(max(scores, key=scores.__getitem__))
         unexplained &= ~suspects[chosen[-1]]
-    return chosen
+    # The host's state has many writers, and one that is always there cannot be ruled out.
+    also = (each for each, found in suspects.items() if found.all() and _acts(each))
+    return list(dict.fromkeys([*chosen, *also])) if call.kind == "ocall" else chosen
 
 
 def _lies_between(

@@ -7,8 +7,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from sgxtune.profiler.batch import NO_PARENT, Batch, Ints
 from sgxtune.profiler.format import Route
-from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Trace
+from sgxtune.profiler.trace import Trace
 from sgxtune.reports.exports.labels import frame_name
 
 _ROOT = 0

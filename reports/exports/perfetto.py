@@ -10,8 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from sgxtune.profiler.batch import Batch, Ints
 from sgxtune.profiler.format import Route
-from sgxtune.profiler.trace import Batch, Ints, Thread, Trace
+from sgxtune.profiler.trace import Thread, Trace
 from sgxtune.reports.exports.labels import frame_name, origin, selected
 from sgxtune.text import printable
 

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from sgxtune.profiler.batch import NO_PARENT, Batch, Ints
 from sgxtune.profiler.format import Route
-from sgxtune.profiler.trace import NO_PARENT, Batch, Ints, Thread, Trace
+from sgxtune.profiler.trace import Thread, Trace
 from sgxtune.reports.exports.labels import origin, selected
 from sgxtune.text import printable
 

@@ -24,7 +24,7 @@ _Share = Annotated[float, Meta(ge=0, le=1)]
 MeasuredMode = Literal["hardware", "simulation", "emulator"]
 
 Transport = Literal["sdk", "hot"]
-HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP = 500, 2_000
+HOT_RETRIES_BEFORE_FALLBACK, HOT_RETRIES_BEFORE_SLEEP = 500, 10_000
 
 HERE = "here"
 # What a prediction needs besides the two transitions.

@@ -360,7 +360,7 @@ def test_on_the_hot_channel_the_waiting_caller_makes_the_ocalls(new_trace):
     assert (calls["put"].saved_ns, calls["o_time"].saved_ns) == (500 * 2850, 500 * 2400)
     enclave = analysis.enclaves[0]
     assert (enclave.trusted_workers, enclave.untrusted_workers) == (1, 0)
-    assert (enclave.retries_before_fallback, enclave.retries_before_sleep) == (500, 2000)
+    assert (enclave.retries_before_fallback, enclave.retries_before_sleep) == (500, 10_000)
 
 
 def test_on_the_hot_channel_no_call_waits_for_a_sleeping_worker(new_trace):

@@ -9,8 +9,9 @@ from sgxtune.analyzer.analysis import analyze
 from sgxtune.analyzer.histogram import Histograms
 from sgxtune.errors import SgxtuneError
 from sgxtune.platforms import BUILT_IN
+from sgxtune.profiler.batch import NO_PARENT
 from sgxtune.profiler.format import EVENT, Route
-from sgxtune.profiler.trace import NO_PARENT, Trace
+from sgxtune.profiler.trace import Trace
 
 XEON = BUILT_IN["xeon-e-2186g"]
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from support import SGXTUNE, Sdk, run, sgxtune
 
+from sgxtune.profiler.batch import NO_PARENT, split_key
 from sgxtune.profiler.format import ECALL, Route
-from sgxtune.profiler.trace import NO_PARENT, Trace, split_key
+from sgxtune.profiler.trace import Trace
 
 PROGRAMS = Path(__file__).parent / "programs"
 MANY_OCALLS = 1000
