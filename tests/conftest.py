@@ -27,6 +27,8 @@ from sgxtune.tuner.calibration.runtime import Runtime, find_runtime
 def made_calibration(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     """`here` is made up, so that no test depends on a timing, or touches the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
+        # Or each of the many commands that tests run would compile sgxtune again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         machine = this_machine()
         for runtime in (find_runtime(), Runtime("emulator", None)):

@@ -81,7 +81,11 @@ def test_a_disagreement_is_pointed_out_in_every_output(new_trace, tmp_path):
     assert (found["name"], found["verdict"]) == ("put", "switchless")
     assert [each["verdict"] for each in found["opinions"]] == ["switchless"] * 2 + ["ordinary"]
     summary = tmp_path / "summary.md"
-    terminal = CliRunner().invoke(main, [*words, "--markdown", str(summary)]).stdout
+    terminal = (
+        CliRunner()
+        .invoke(main, [*words, "--markdown", str(summary)], env={"COLUMNS": "300"})
+        .stdout
+    )
     for text, name in ((terminal, odd.name), (summary.read_text(), r"\[bold\]\<b\>\|odd")):
         (row,) = (line for line in text.splitlines() if "2 of 3" in line)
         assert name in row and "is not above 0.09" in row

@@ -20,8 +20,8 @@ SLOW = Platform(COST_NS, COST_NS, name="slow")
 # Padding is the platform's cost less a median of this machine's, which one call can undercut.
 PADDED_NS = 0.9 * COST_NS
 QUICK = 1  # its row in the ECALL table
-# So that no call falls back, however busy the machine is.
-PATIENT = WorkerOverride(1, 1, retries_before_fallback=2_000_000_000)
+# So that no call falls back, however busy the machine is, and no worker dozes off as one comes.
+PATIENT = WorkerOverride(1, 1, 2_000_000_000, 2_000_000_000)
 
 
 @pytest.fixture

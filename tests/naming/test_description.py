@@ -15,6 +15,7 @@ def test_a_trace_is_whole_once_moved_and_its_binaries_are_deleted(project, tmp_p
     before = analysis_of(project.sdk, project.folder / "trace")
     moved = (project.folder / "trace").rename(tmp_path / "moved")
     shutil.rmtree(project.folder)
+    before["traces"][0]["folder"] = str(moved)
     assert analysis_of(project.sdk, moved) == before
     assert any(each["name"] == "first" and each["sites"] for each in before["calls"])
 

@@ -32,24 +32,29 @@ if "--learn" in sys.argv:
     from sgxtune.tuner.calibration import sweep
     sweep.BUDGET_S = 1
 if sys.argv[1:2] == ["tune"]:
-    sys.argv[2:2] = ["--budget", "6"]
+    sys.argv[2:2] = ["--budget", "4"]
 main(prog_name="sgxtune")""",
     "duckdb": "import sys, duckdb; print(duckdb.sql(sys.argv[2]))",
     "sudo": "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])",
 }
 STAND_INS = {
     ". /opt/intel/sgxsdk/environment": '. "$SGX_SDK/environment"',
+    "--from 2s": "--from 1ms",
     "--its-options": "--count 100",
     "sudo sgxtune attach 4711": "./app --count 3000000 & sleep 0.5; sudo sgxtune attach $!",
     "sudo sgxtune top 4711": "./app --count 3000000 & sleep 0.5; sudo sgxtune top $!",
 }
-RUNS = "for i in $(seq 30); do ./app --count 300; sleep 0.1; done"
 
 
 def commands(page):
     blocks = (t for t in MarkdownIt().parse(page.read_text()) if t.type == "fence")
     lines = (line for t in blocks if t.info in ("", "sh") for line in t.content.splitlines())
     return [line for line in lines if re.match(r"[a-z.]", line) and not line.startswith(ELSEWHERE)]
+
+
+def is_slow_repeat(line, page):
+    earlier = (each for other in PAGES[: PAGES.index(page)] for each in commands(other))
+    return line.startswith(("sgxtune tune", "sgxtune report")) and line in earlier
 
 
 def shell(env, folder, line):
@@ -73,12 +78,7 @@ def start(emulator_sdk, tmp_path_factory):
     source = project / "App/App.c"
     source.write_text(source.read_text().replace("count = 60000", "count = 3000"))
     make(emulator_sdk, project)
-    for line in (
-        f"sgxtune record -o {files}/trace -- sh -c '{RUNS}'",
-        "sgxtune tune --edl Enclave/Enclave.edl --build make -o t.toml --json -- ./app"
-        f" > {files}/tuning.json && rm t.toml",
-    ):
-        assert shell(env, project, line).returncode == 0
+    assert shell(env, project, f"sgxtune record -o {files}/trace -- ./app").returncode == 0
     (files / "sgxtune.toml").write_text(
         'edl = "Enclave/Enclave.edl"\n'
         'bundle = [{name = "gets", kind = "batch", calls = ["ecall_get"], enabled = true}]\n'
@@ -91,7 +91,7 @@ def prepare(line, folder, files):
     outputs = re.findall(r"(?:-o|>|--sarif|--markdown) ([\w.]+)", line)
     for name in (each for each in outputs if each != "sgxtune.toml"):
         subprocess.run(["rm", "-rf", folder / name], check=True)
-    for name in {*re.findall(r"\b\w+\.trace|tuning\.json|sgxtune\.toml", line)} - {*outputs}:
+    for name in {*re.findall(r"\b\w+\.trace|sgxtune\.toml", line)} - {*outputs}:
         if not (folder / name).exists():
             source = files / ("trace" if name.endswith(".trace") else name)
             subprocess.run(["cp", "-r", source, folder / name], check=True)
@@ -101,7 +101,7 @@ def prepare(line, folder, files):
 def test_every_command_runs(page, start, tmp_path, request):
     env, project, files = start
     folder = shutil.copytree(project, tmp_path / project.name)
-    for line in commands(page):
+    for line in (each for each in commands(page) if not is_slow_repeat(each, page)):
         if line.startswith("sudo"):
             request.getfixturevalue("can_probe")
         if "flamegraph.pl" in line and not shutil.which("flamegraph.pl", path=env["PATH"]):

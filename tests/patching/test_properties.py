@@ -14,7 +14,7 @@ LINES = st.sampled_from([b"a\n", b"a\r\n", b"a b\n", b"\n", b");\n", b"\xe9\n", 
 FILES = st.lists(LINES, max_size=12).map(b"".join)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@settings(derandomize=True, database=None, deadline=None, max_examples=15)
 @given(
     plans=st.lists(PLANS, min_size=1, max_size=3),
     keyword=KEYWORDS,

@@ -33,5 +33,5 @@ def why_unsafe(call: Call) -> str | None:
     if call.name in SYNCHRONISATION_OCALLS:
         return "the SDK synchronises threads with it, and a blocked worker can deadlock the enclave"
     if is_runtime_call(call.name):
-        return "the switchless workers are run with it"
+        return "it starts the switchless workers, or runs them"
     return None

@@ -33,9 +33,8 @@ static void on_start(sgx_uswitchless_worker_type_t type, sgx_uswitchless_worker_
 static void create(const char *path)
 {
     unsigned trusted = !asked("no-trusted"), untrusted = !asked("no-untrusted");
-    /* A worker that falls asleep gives its TCS back. */
-    unsigned wakeful = asked("two-callers") ? UINT32_MAX : 0;
-    sgx_uswitchless_config_t config = {0, untrusted, trusted, PATIENT, wakeful, {on_start}};
+    /* A worker that falls asleep can miss its wake-up, and gives its TCS back. */
+    sgx_uswitchless_config_t config = {0, untrusted, trusted, PATIENT, UINT32_MAX, {on_start}};
     const void *features[32] = {[SGX_CREATE_ENCLAVE_EX_SWITCHLESS_BIT_IDX] = &config};
     if (asked("no-config")) {
         check(sgx_create_enclave(path, 1, NULL, NULL, &eid, NULL), "creation");
