@@ -9,9 +9,8 @@ _DEVIATIONS = 3
 _LEAST_SAMPLES = 100
 # A few cache misses, which is all that a tiny OCALL's time consists of.
 _LEAST_SLOWDOWN_NS = 250
-_BLOCKING_NS = 100_000
-# How many times slower an unchanged call can be, by what its time depends on.
-_COMPUTING, _BLOCKING, _SPINNING = 1.5, 2.0, 4.0
+# How many times slower an unchanged call can be. A shared core alone has given 1.7.
+_USUAL, _SPINNING = 2.0, 4.0
 
 
 def count_rose(expected: float, observed: int, scale: float, allowed: float) -> bool:
@@ -24,18 +23,10 @@ def time_rose(old: CallSummary, new: CallSummary, allowed: float, spinning: bool
     """Load stretches the slow calls, and a mixture's median can jump: the quickest must agree."""
     if min(call.count - call.unfinished for call in (old, new)) < _LEAST_SAMPLES:
         return False
-    factor = max(1 + allowed, _SPINNING if spinning else 0, _time_noise(old))
+    spinning |= any(each.name in SYNCHRONISATION_OCALLS for each in old.children)
+    factor = max(1 + allowed, _SPINNING if spinning else _USUAL)
     for share in (0.1, 0.5):
         before_ns, after_ns = (call.durations.quantile(share) or 0 for call in (old, new))
         if after_ns <= max(before_ns * factor, before_ns + _LEAST_SLOWDOWN_NS):
             return False
     return True
-
-
-def _time_noise(call: CallSummary) -> float:
-    usual = [call, *(child for child, count in call.children.items() if 2 * count >= call.count)]
-    if any(each.name in SYNCHRONISATION_OCALLS for each in call.children):
-        return _SPINNING
-    if any(e.kind == "ocall" and (e.durations.quantile(0.5) or 0) >= _BLOCKING_NS for e in usual):
-        return _BLOCKING
-    return _COMPUTING
