@@ -130,3 +130,12 @@ def test_the_interval_covers_the_truth_95_times_in_100():
 )
 def test_the_figure_is_the_last_one_beside_its_label(output, value):
     assert Objective("ops/s (p50)").figure(output) == value
+
+
+def test_a_budget_too_short_to_search_still_proves_the_first_setting():
+    """The first run took ten seconds: time for nine pairs, but not for a search as well."""
+    model = Model(by_call(put=0.5), noise=0)
+    goal = Goal(Objective(), time.monotonic() + 190)
+    search = Search(model, goal, Run(1e10, 10**10, 10**10, 0, b""), Listener())
+    search.climb(SPACE, SPACE.starts())
+    assert not search.trials and goal.accepts(search.confirm())

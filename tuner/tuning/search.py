@@ -78,7 +78,9 @@ class Search:
                 pass
             self.exhausted = True
         except _OutOfTime:
-            pass
+            # With no time to search, what is left may still prove the likeliest setting.
+            if not self.trials:
+                self.leaders = [each for each in starts if each.calls][:1]
 
     def confirm(self) -> Confirmation | None:
         """None if there is no time, or no leader that is free of faults."""
