@@ -7,6 +7,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from forked import run_forked
+
 from sgxtune.bench_apps.projects import copy_app
 
 TIMEOUT_S = 120
@@ -41,7 +43,7 @@ def run(sdk: Sdk, folder: Path, *command: str | Path) -> subprocess.CompletedPro
 
 def sgxtune(sdk: Sdk, folder: Path, *words: str | Path) -> subprocess.CompletedProcess[str]:
     """Run the real command line. Whatever its status, it must not end in a traceback."""
-    result = run(sdk, folder, *SGXTUNE, *words)
+    result = run_forked(words, folder, sdk.env, TIMEOUT_S)
     assert "Traceback" not in result.stderr, result.stderr
     return result
 

@@ -21,6 +21,7 @@ def shop(emulator_sdk):
         yield made
 
 
+@pytest.mark.slow
 def test_every_check_runs_and_the_result_denies_being_hardware(emulator_sdk, monkeypatch):
     monkeypatch.setenv("SGX_SDK", str(emulator_sdk.folder))
     costs = Platform(1550, 930, source="made up; priors for ecall_wake_ns, pause_ns")

@@ -100,7 +100,9 @@ def test_workers_are_pinned_to_the_last_cores(launch, affinity):
     if len(cores) < 2:
         pytest.skip("pinning changes nothing on one core")
     # Patient callers get past both workers' start before the app looks at their cores.
-    experiment = Experiment(workers=replace(PATIENT, affinity=affinity))
+    experiment = Experiment(
+        workers=replace(PATIENT, affinity=affinity, retries_before_fallback=10**8)
+    )
     said = launch(lambda target: run_untraced(target, experiment))
     group = cores[-min(2, len(cores) // 2) :]
     expected = {"none": [], "grouping": sorted(2 * group), "pairing": cores[-2:]}

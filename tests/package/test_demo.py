@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from support import SGXTUNE, sgxtune
 
 from sgxtune.edl.reader import read_interface
@@ -19,6 +20,7 @@ def assert_patched(result, folder):
     assert "Verified" in result.stdout and "times as fast" in result.stdout
 
 
+@pytest.mark.slow
 def test_demo_needs_no_sdk(tmp_path):
     result = without_sdk(tmp_path, "demo", "-o", "my demo")
     assert_patched(result, tmp_path / "my demo")

@@ -98,6 +98,7 @@ def prepare(line, folder, files):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_every_command_runs(page, start, tmp_path, request):
     env, project, files = start
     folder = shutil.copytree(project, tmp_path / project.name)

@@ -97,6 +97,7 @@ def test_the_tuned_plan_is_safe_pinned_and_the_only_change(sdk, project):
 
 
 @on_emulator
+@pytest.mark.slow
 def test_no_gain_is_a_normal_result_and_stdin_is_read_anew(sdk, project):
     (project / "input").write_text("A")
     check = ("--check", "grep -q 'after 65'")
