@@ -20,10 +20,10 @@ APPS = {
 
 
 def write_plan(folder: Path, edl: str, calls: list[str]) -> None:
-    # Callers outwait a worker that has no core, as happens on a busy machine.
+    # Callers outwait a worker that has no core, as happens on a busy machine, and it never dozes.
     (folder / PLAN).write_text(
         f'edl = "{edl}"\n[switchless]\ncalls = {json.dumps(calls)}\n'
-        "retries_before_fallback = 20000000\n"
+        "retries_before_fallback = 20000000\nretries_before_sleep = 2000000000\n"
     )
 
 

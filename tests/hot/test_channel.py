@@ -19,6 +19,7 @@ PLAN = """edl = "Enclave/Enclave.edl"
 transport = "hot"
 calls = ["step", "relay", "leave", "twist"]
 untrusted_workers = 1
+retries_before_sleep = 1000000
 """
 STAY = "-DHOT_CROWDED_US=0"  # or on a small machine few calls would go by the channel
 needs_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core")
