@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import signal
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -21,6 +22,11 @@ from sgxtune.profiler.machine import this_machine
 from sgxtune.sdk import has_simulation, sdk_folder
 from sgxtune.tuner.calibration.here import remember
 from sgxtune.tuner.calibration.runtime import Runtime, find_runtime
+
+
+def pytest_configure() -> None:
+    # A shell's background jobs ignore SIGINT, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
