@@ -9,7 +9,7 @@ _DEVIATIONS = 3
 _LEAST_SAMPLES = 100
 # A few cache misses, which is all that a tiny OCALL's time consists of.
 _LEAST_SLOWDOWN_NS = 250
-# How many times slower an unchanged call can be. A shared core alone has given 1.7.
+# How many times slower an unchanged call can be. A shared core alone comes near this.
 _USUAL, _SPINNING = 2.0, 4.0
 
 
