@@ -64,7 +64,9 @@ def prepare(plan_file: PlanFile, allow_unsafe: bool = False) -> Patch:
     if wanted.calls and not wanted.is_hot:
         require_worker_library(sdk_folder(), "this plan", OLD_SDK_REMEDY)
     parts = [generate(bundles, stem, () if wanted.is_hot else wanted.calls)] if bundles else []
-    woven, overlay, interface = _with_parts(plan_file, start, parts)
+    woven, overlay, interface = (
+        _with_parts(plan_file, start, parts) if parts else (Woven({}), project.overlay, own)
+    )
     warnings = check_calls(plan_file, interface, allow_unsafe) + _cached_ecalls(
         bundles, wanted.calls
     )

@@ -45,8 +45,6 @@ def environment(package: str) -> jinja2.Environment:
 
 
 def weave(edl: str, parts: Sequence[Part]) -> Woven:
-    if not parts:
-        return Woven({})
     stem = stem_of(edl)
     if not re.fullmatch(r"\w+", stem, re.ASCII):
         remedy = "Name it with letters, digits and underscores, as edger8r's C needs."

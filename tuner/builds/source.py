@@ -4,9 +4,8 @@ import os
 from collections.abc import Sequence
 from importlib import resources
 
-import jinja2
-
 from sgxtune.tuner.builds.model import WorkerSettings
+from sgxtune.tuner.weaving import environment
 
 SOURCE = "sgxtune_switchless.c"
 HOT_FLAGS = ("-pthread", "-Wl,--wrap=sgx_destroy_enclave")
@@ -19,16 +18,13 @@ WRAP_FLAGS = (
 
 def render_source(workers: WorkerSettings, enclaves: Sequence[str] = ()) -> bytes:
     """`enclaves` are the names of the files that get workers; with none, every enclave does."""
-    environment = jinja2.Environment(
-        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-    )
-    environment.filters["c_string"] = _c_string
-    template = resources.files("sgxtune.tuner.builds") / "templates/switchless.c.j2"
+    templates = environment("sgxtune.tuner.builds")
+    templates.filters["c_string"] = _c_string
     # The interposer's own, so that `tune` measures what is then built.
     pinning = (resources.files("sgxtune.interposer") / "pinning.h").read_text("utf-8")
     routing = (resources.files("sgxtune.interposer") / "routing.h").read_text("utf-8")
     values = {"workers": workers, "enclaves": enclaves, "pinning": pinning, "routing": routing}
-    return environment.from_string(template.read_text("utf-8")).render(values).encode()
+    return templates.get_template("switchless.c.j2").render(values).encode()
 
 
 def _c_string(text: str) -> str:
